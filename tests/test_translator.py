@@ -77,7 +77,7 @@ def edit(folder, key, value):
 def test_order_and_empty_lines_survive_any_batching(translator, beam, budget, monkeypatch):
     alone = [translator.translate(line, beam) for line in LINES]
     assert len(set(alone)) > 2 and all(alone)
-    monkeypatch.setattr(module, "_budget", lambda device, beam: budget)
+    monkeypatch.setattr(module, "_budget", lambda device, beam: (budget, 10**6))
     lines = ["", *LINES[:2], " \t\n", *LINES[2:], ""]
     assert translator.translate(lines, beam) == ["", *alone[:2], "", *alone[2:], ""]
 

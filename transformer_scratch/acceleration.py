@@ -41,7 +41,7 @@ def pick_device(name: str = "auto") -> torch.device:
         raise InputError(f"PyTorch finds no {name} device on this machine. Use the device cpu.")
     return torch.device(name)
 
-# %% ../nbs/appendix/acceleration.ipynb #80bef111
+# %% ../nbs/appendix/acceleration.ipynb #5683908b
 @cache
 def _keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":  # keep freed memory: fresh pages are slow to touch
@@ -50,13 +50,15 @@ def _keep_freed_memory() -> None:
         libc.mallopt(mmap_threshold, 32 << 20)
 
 
-def tune_process(device: torch.device) -> None:
+def tune_process(device: torch.device, *, training: bool = True) -> None:
     """Set the process-wide switches that make training and decoding faster on `device`."""
     if device.type == "cuda":
         torch.set_float32_matmul_precision("high")  # TensorFloat-32
         torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a new plan for every new shape
-    for name in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
-        os.environ.setdefault(name, "128")
+    if training:
+        for name in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
+            os.environ.setdefault(name, "128")
+        torch.set_num_threads(torch.get_num_threads())
     _keep_freed_memory()
 
 # %% ../nbs/appendix/acceleration.ipynb #c7ccc251

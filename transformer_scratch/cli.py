@@ -126,7 +126,7 @@ _Tokenize = Annotated[_Splitter, Option(help="How BLEU and ROUGE cut text into t
 _Lowercase = Annotated[bool, Option("--lowercase", help="Ignore letter case.")]
 _Json = Annotated[bool, Option("--json", help="Print JSON, unrounded.")]
 
-# %% ../nbs/10_cli.ipynb #b636e7be
+# %% ../nbs/10_cli.ipynb #14e74508
 def _folder(model: str) -> Path | None:
     """The model folder that a user names. None stands for the bundled one."""
     return None if model == "bundled" else Path(model).expanduser()
@@ -155,7 +155,7 @@ def _translate(
     from transformer_scratch.translator import Translator
 
     translator = Translator.load(_folder(model), device)
-    tune_process(pick_device(device))
+    tune_process(pick_device(device), training=False)
     if typing := from_stdin and sys.stdin is not None and sys.stdin.isatty():
         notice(f"Type a sentence ({translator.src}) and press Enter. Ctrl-D ends.")
     for line in translator.stream(lines, beam, **({"chunk": 1} if typing else {})):

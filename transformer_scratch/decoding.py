@@ -154,11 +154,9 @@ def start_decoding(
         return _Recurrent(model, source)
     return _Naive(model, source)
 
-# %% ../nbs/02c_decoding.ipynb #8029f9b9
+# %% ../nbs/02c_decoding.ipynb #88fe2bda
 def _survivors(done: list[bool]) -> list[int]:
-    """The rows that go on. The last ones fill the gaps."""
-    rows = [row for row, finished in enumerate(done) if not finished]
-    return [rows.pop() if done[place] else place for place in range(len(rows))]
+    return [row for row, finished in enumerate(done) if not finished]
 
 # %% ../nbs/02c_decoding.ipynb #cedbf963
 @torch.inference_mode()

@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['BUNDLED_MODEL', 'MAX_SOURCE_TOKENS', 'Translator']
 
-# %% ../nbs/05b_translator.ipynb #4d0173e8
+# %% ../nbs/05b_translator.ipynb #ce3a5f90
+import math
 import tempfile
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,10 +21,11 @@ import torch
 from torch import Tensor, nn
 
 import transformer_scratch
+from ._workers import two_at_once, worth_two
 from .acceleration import _keep_freed_memory, pick_device
 from .attention import MultiHeadAttention, use_fused_attention
 from .checkpoints import weights_of, write_atomically
-from .data import batches_by_tokens, pad
+from .data import pad
 from .decoding import BeamStep, beam_search, greedy
 from .folders import load_model, model_spec, read_json, write_json
 from .masks import BOS, EOS
@@ -211,18 +214,39 @@ def _encode(translator: Translator, sentences: Iterable[str]) -> Iterator[list[i
             )
         yield ids
 
-# %% ../nbs/05b_translator.ipynb #e3a69482
+# %% ../nbs/05b_translator.ipynb #401008a0
+def _budget(device: torch.device, beam: int) -> tuple[int, int]:
+    """The most source tokens in a batch, and the most logits for one hypothesis of each."""
+    if device.type == "cuda":
+        return 200_000 // beam, 200_000_000 // beam
+    return 40_000 // max(beam, 5), 6_000_000 // beam
+
+
+def _batches(lengths: list[int], tokens: int, sentences: int) -> Iterator[list[int]]:
+    """The numbers of the sources that are not empty, in batches, longest first."""
+    order = sorted((n for n, length in enumerate(lengths) if length), key=lambda n: -lengths[n])
+    start = 0
+    while start < len(order):
+        size = max(1, min(sentences, tokens // (lengths[order[start]] + 1)))  # with the end token
+        yield order[start : start + size]
+        start += size
+
+# %% ../nbs/05b_translator.ipynb #73647a75
+def _even_batches(lengths: list[int], tokens: int, sentences: int) -> Iterator[list[int]]:
+    def rounds(budget: int) -> int:
+        return math.ceil(len(list(_batches(lengths, budget, sentences))) / 2)
+
+    fewest = rounds(tokens)
+    least = bisect_left(range(tokens), True, key=lambda budget: rounds(budget) <= fewest)
+    return _batches(lengths, least, sentences)
+
+# %% ../nbs/05b_translator.ipynb #88353796
 _MAX_BEAM = 256
 
 
 def _check_beam(beam: int) -> None:
     if not isinstance(beam, int | np.integer) or not 1 <= beam <= _MAX_BEAM:
         raise InputError(f"beam must be a whole number from 1 to {_MAX_BEAM}, not {beam!r}.")
-
-
-def _budget(device: torch.device, beam: int) -> int:
-    """How many source tokens go in one batch. A wider beam needs more memory for each."""
-    return 200_000 // beam if device.type == "cuda" else 20_000 // max(beam, 5)
 
 
 def _search(
@@ -232,16 +256,20 @@ def _search(
     _check_beam(beam)
     _keep_freed_memory()  # each step reuses the memory of the last
     device = model.eval().output.weight.device
+
+    def search(rows: list[int]) -> list[list[int]]:
+        source = pad([[*sources[n], EOS] for n in rows]).to(device)
+        if beam == 1:
+            return greedy(model, source)
+        return beam_search(model, source, beam, length_penalty)
+
+    lengths, (tokens, logits) = list(map(len, sources)), _budget(device, beam)
+    two = len(sources) > 1 and worth_two(model, sum(lengths) * beam)
+    plan = _even_batches if two else _batches
+    batches = list(plan(lengths, tokens, logits // model.output.out_features))
     outputs: list[list[int]] = [[] for _ in sources]  # an empty source keeps its empty output
-    filled = np.flatnonzero([len(ids) for ids in sources])
-    lengths = np.array([[len(ids) + 1] * 2 for ids in sources if len(ids)]).reshape(-1, 2)
-    least = model.output.out_features // 1000  # a sentence's logits take memory too
-    for rows in batches_by_tokens(lengths.clip(min=least), _budget(device, beam)):
-        source = pad([[*sources[n], EOS] for n in filled[rows]]).to(device)
-        found = (
-            greedy(model, source) if beam == 1 else beam_search(model, source, beam, length_penalty)
-        )
-        for n, ids in zip(filled[rows], found):
+    for rows, found in zip(batches, (two_at_once if two else map)(search, batches)):
+        for n, ids in zip(rows, found):
             outputs[n] = ids
     return outputs
 
