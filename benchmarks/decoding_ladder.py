@@ -1,5 +1,6 @@
 """Our beam search with its speed-ups taken out, so that they can be put back one at a time."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from transformer_scratch import _stepping, decoding
+from transformer_scratch import translator as batching
 from transformer_scratch.data import pad
 from transformer_scratch.masks import BOS, EOS
 from transformer_scratch.transformer import Transformer
@@ -57,30 +59,27 @@ class KeepsFinished:
         self.rows = self.rows[rows]
 
 
-class KeepsDeadBranches(_stepping.FastStepper):
-    def forget_dead_branches(self) -> None:
-        """Leave every slot where it is."""
-
-
 @dataclass(frozen=True)
 class Setup:
     stepper: type = decoding._Naive
     batch_size: int = 1
     by_length: bool = False
     drop_finished: bool = True
+    in_place: bool = False
     packed: bool = False
     two_rounds: bool = False
 
 
 def search(translator: Translator, setup: Setup, sources: Ids) -> Ids:
     def start(model: Transformer, source: Tensor, steps: int, beam: int, cache: bool) -> object:
-        room = {KeepsDeadBranches: (steps * beam, beam), _stepping.FastStepper: (steps, beam)}
-        stepper = setup.stepper(model, source, *room.get(setup.stepper, ()))
+        room = (steps, beam) if setup.stepper is _stepping.FastStepper else ()
+        stepper = setup.stepper(model, source, *room)
         return stepper if setup.drop_finished else KeepsFinished(stepper, len(source))
 
     order = sorted(range(len(sources)), key=lambda n: len(sources[n]) if setup.by_length else n)
-    outputs = {}
+    least, outputs = _stepping._LEAST_IN_PLACE if setup.in_place else math.inf, {}
     with (
+        patch.object(_stepping, "_LEAST_IN_PLACE", least),
         patch.object(decoding, "start_decoding", start),
         patch.object(decoding, "top_k", _stepping.top_k if setup.two_rounds else torch.topk),
         patch.object(
@@ -98,15 +97,20 @@ def search(translator: Translator, setup: Setup, sources: Ids) -> Ids:
 CHANGES: dict[str, dict] = {
     "Naive loop, one sentence at a time": {},
     "Key-value cache": {"stepper": Unshared},
-    "Batches of 8 sentences": {"batch_size": 8, "drop_finished": False},
+    "Batches of 16 sentences": {"batch_size": 16, "drop_finished": False},
     "Batches by length": {"by_length": True},
     "Dropping finished sentences": {"drop_finished": True},
     "Encoder keys shared across a beam": {"stepper": decoding._Cached},
-    "Preallocated cache, in plain functions": {"stepper": KeepsDeadBranches},
-    "Forgetting dead branches": {"stepper": _stepping.FastStepper},
+    "A table of slots, in plain functions": {"stepper": _stepping.FastStepper},
+    "Attention that reads in place": {"in_place": True},
     "Packed matrices (oneDNN)": {"packed": True},
     "Top-k in two rounds": {"two_rounds": True},
 }
+
+
+def with_one_worker(translator: Translator, sources: Ids) -> Ids:
+    with patch.object(batching, "worth_two", lambda work: False):
+        return translator.translate_ids(sources, BEAM)
 
 
 def rungs(translator: Translator) -> dict[str, Callable[[Ids], Ids]]:
@@ -115,4 +119,7 @@ def rungs(translator: Translator) -> dict[str, Callable[[Ids], Ids]]:
     for change, options in CHANGES.items():
         setup = replace(setup, **options)
         searches[change] = partial(search, translator, setup)
-    return searches | {"Batches by token budget": partial(translator.translate_ids, beam=BEAM)}
+    return searches | {
+        "Batches by token budget": partial(with_one_worker, translator),
+        "Two batches at once": partial(translator.translate_ids, beam=BEAM),
+    }

@@ -30,27 +30,9 @@ def training(args: argparse.Namespace) -> Tables:
 def decoding(args: argparse.Namespace) -> Tables:
     import decoding
 
-    def row(name: str, tokens: int, seconds: list[float], **more: object) -> dict:
-        return {"name": name, "values": [tokens / each for each in seconds], **more}
-
-    unit, repeats, tables = "target tokens/s", min(args.repeats, 3), {}
     size = {"sentences": 8} if args.quick else {}
-    model = f"The {args.model.name} model on test sentences of {Path(args.test_data).name}"
-    for name, race in decoding.measure(args.model, args.test_data, repeats, **size).items():
-        rows = [
-            row(race["peer_name"], race["peer_tokens"], race["peer"], peak_mb=race["peer_peak_mb"]),
-            row("ours", race["our_tokens"], race["ours"], peak_mb=race["our_peak_mb"]),
-        ]
-        for each, side in zip(rows, ("peer", "ours")):
-            each["ms_per_sentence"] = [1000 * s / race["sentences"] for s in race[side]]
-        about = f"{model}; of {race['sentences']:,}, {race['identical']:.1%} come out alike."
-        kept = {key: race[key] for key in ("sentences", "identical", "peer_batch_size")}
-        tables[name] = {"unit": unit, "about": about, "rows": rows, **kept}
-    size = size or {"sentences": 24}  # the naive rungs are slow
-    rungs = decoding.ladder(args.model, args.test_data, min(repeats, 2), **size)
-    rows = [row(rung["change"], rung["tokens"], rung["seconds"]) for rung in rungs]
-    about = f"{model}, beam 5."
-    return tables | {"ladder": {"unit": unit, "about": about, "rows": rows}}
+    races = decoding.measure(args.model, args.test_data, args.repeats, **size)
+    return races | decoding.ladder(args.model, args.test_data, min(args.repeats, 3), **size)
 
 
 def corpus(args: argparse.Namespace) -> Tables:
@@ -64,7 +46,7 @@ def compression(args: argparse.Namespace) -> Tables:
     import exports  # a file called compression.py would hide the module of that name in Python 3.14
 
     pairs = 50 if args.quick else None
-    return exports.measure(args.small, args.test_data, min(args.repeats, 3), pairs)
+    return exports.measure(args.small, args.test_data, args.repeats, pairs)
 
 
 PARTS = {part.__name__: part for part in (scoring, training, decoding, corpus, compression)}
@@ -104,7 +86,7 @@ def arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
     add("--quick", action="store_true", help="a rehearsal at small sizes, stored as such")
-    add("--repeats", type=int, help="timings of each row (default: 5, or 3 for the slow rows)")
+    add("--repeats", type=int, help="timings of each row (default: 5; at most 3 in a ladder)")
     for part, (flag, record) in MODELS.items():
         about = f"the model folder for {part} (default: runs/{record})"
         add(f"--{flag}", type=Path, default=ROOT / "runs" / record, help=about)

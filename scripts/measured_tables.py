@@ -72,7 +72,7 @@ def races(part: str, single: str = "") -> Iterator[str]:
             lines.append(
                 [
                     "Greedy" if found[1] == "greedy" else "Beam&nbsp;5",
-                    peer["name"].replace("Hugging Face ", ""),
+                    peer["name"],
                     *(spread(row[key]) for row in (peer, ours)),
                     f"{ratio(part, name):.2f}×",
                     f"{each['identical']:.0%}",
@@ -106,14 +106,6 @@ def quick() -> Iterator[str]:
     yield f"The mean BLEU is **{average:.1f}**. Hardware: {machine(runs[0])}."
 
 
-def gpu() -> Iterator[str]:
-    record = read(RESULTS / "iwslt17.json")
-    searches = {"Greedy": record["test"]["greedy"], "Beam 5": record["test"]}
-    rows = [[name, number(scores["tokens_per_second"])] for name, scores in searches.items()]
-    yield table(["Search", "Tokens/s, measured once"], [3, 3], rows)
-    yield f"Command: `python scripts/reproduce.py iwslt17`. Hardware: {machine(record)}."
-
-
 def card() -> Iterator[str]:
     """The bundled model's facts."""
     record = read(BUNDLED / "record.json")
@@ -137,7 +129,7 @@ def card() -> Iterator[str]:
 
 def fill(page: str) -> str:
     """A page, with the output of a function above in place of each comment that names one."""
-    makers = {maker.__name__: maker for maker in (benchmark, races, quick, gpu, card)}
+    makers = {maker.__name__: maker for maker in (benchmark, races, quick, card)}
 
     def made(found: re.Match[str]) -> str:
         name, *arguments = found[1].split()

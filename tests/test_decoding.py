@@ -25,9 +25,12 @@ every_kind = pytest.mark.parametrize("kind", KINDS)
 
 
 @pytest.fixture(autouse=True)
-def pack_small_matrices_too(monkeypatch):
-    """Otherwise models of this size would never reach oneDNN."""
+def small_models_take_every_path(monkeypatch):
+    """Otherwise these would never reach oneDNN, and seldom the sparse products."""
     monkeypatch.setattr(_stepping, "_LEAST_TO_PACK", 300)
+    monkeypatch.setattr(_stepping, "_LEAST_IN_PLACE", 4)
+    with torch.sparse.check_sparse_tensor_invariants():
+        yield
 
 
 def build(kind, vocab=12, seed=0):
@@ -92,6 +95,42 @@ def test_the_fast_cache_grows_when_it_is_full():
     check_random_walk(build("post-norm"), beam=3, steps=14, reserved=1)
 
 
+@pytest.mark.parametrize("least", [1, math.inf], ids=["in-place", "by-copying"])
+@pytest.mark.parametrize("beam", [1, 3])
+def test_each_way_of_reading_the_cache(least, beam, monkeypatch):
+    monkeypatch.setattr(_stepping, "_LEAST_IN_PLACE", least)
+    check_random_walk(build("pre-norm"), beam, steps=14, reserved=14)
+
+
+def test_dead_branches_give_their_slots_back():
+    stepper = start_decoding(build("post-norm"), pad(SOURCES[:1]), steps=40, beam=8)
+    stepper.step(torch.full((1, 1), BOS))
+    for _ in range(39):
+        stepper.follow(torch.zeros(1, 8, dtype=torch.long))  # one parent for all
+        stepper.step(torch.randint(3, 12, (1, 8)))
+    assert stepper.past.max() < 40 + 8
+
+
+@pytest.mark.parametrize("search", [greedy, beam_search])
+def test_a_search_makes_its_tensors_on_the_models_device(search):
+    """A tensor made on the default device would fail here, as it would beside a GPU's."""
+    model, source = build("post-norm").double(), pad(SOURCES)
+    expected = search(model, source)
+    with torch.device("meta"):
+        assert search(model, source) == expected
+
+
+def test_the_fast_cache_under_autocast():
+    with torch.autocast("cpu", torch.bfloat16):
+        check_random_walk(build("post-norm"), 3, 10, 10, atol=0.3, rtol=0)
+
+
+def test_padding_on_the_left_or_inside_is_not_read():
+    model = build("post-norm")
+    source = torch.tensor([[PAD, PAD, 5, EOS], [4, PAD, 3, EOS], [3, EOS, PAD, PAD]] * 2)
+    assert beam_search(model, source) == beam_search(model, source, cache=False)
+
+
 def test_the_fast_cache_without_onednn(monkeypatch):
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
     assert not start_decoding(build("post-norm"), pad(SOURCES), 5).pack
@@ -126,7 +165,8 @@ class Doubled(MultiHeadAttention):
 
 
 def test_a_readers_changes_to_the_model_are_honoured():
-    models = [build("post-norm") for _ in range(4)]
+    models = [build("post-norm") for _ in range(5)]
+    models[4].decoder[0].cross_attention = MultiHeadAttention(16, 4).eval()
     models[0].decoder[0].feed_forward = nn.Sequential(nn.Linear(16, 16), nn.GELU()).eval()
     models[1].decoder[0].feed_forward.register_forward_hook(lambda module, x, y: -y)
     models[2].decoder[1].self_attention = Doubled(16, 2).eval()

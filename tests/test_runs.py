@@ -33,7 +33,7 @@ from processes import (
     train_words,
 )
 
-from transformer_scratch import cli, experiments
+from transformer_scratch import _workers, cli, experiments
 from transformer_scratch.checkpoints import read_tensors
 from transformer_scratch.evaluation import prediction_scores
 from transformer_scratch.masks import BOS, EOS
@@ -99,6 +99,22 @@ def test_killed_after_step_10_and_resumed_equals_straight_through(settings, tmp_
     assert finish(start(signalled, signal.SIGKILL, 11, run, out, recipe)) == -signal.SIGKILL
     assert len(progress(out)["losses"]) == 10
     assert finish(start(run, out, recipe, resume=True)) == 0
+    assert_same_run(out, tmp_path / "straight")
+
+
+def on_two_threads(function, *args, **options):
+    """With two workers in every validation."""
+    torch.set_num_threads(2)
+    _workers._LEAST_WORK = 0
+    function(*args, **options)
+
+
+def test_resuming_is_bit_for_bit_when_two_workers_validate(tmp_path):
+    recipe, out = tiny(width=128, feed_forward=256), tmp_path / "killed"
+    assert finish(start(on_two_threads, run, tmp_path / "straight", recipe)) == 0
+    killed = start(on_two_threads, signalled, signal.SIGKILL, 8, run, out, recipe)
+    assert finish(killed) == -signal.SIGKILL
+    assert finish(start(on_two_threads, run, out, recipe, resume=True)) == 0
     assert_same_run(out, tmp_path / "straight")
 
 

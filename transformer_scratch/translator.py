@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BUNDLED_MODEL', 'MAX_SOURCE_TOKENS', 'Translator']
 
-# %% ../nbs/05b_translator.ipynb #ce3a5f90
+# %% ../nbs/05b_translator.ipynb #61756d62
 import math
 import tempfile
 import unicodedata
@@ -21,6 +21,7 @@ import torch
 from torch import Tensor, nn
 
 import transformer_scratch
+from ._stepping import can_share
 from ._workers import two_at_once, worth_two
 from .acceleration import _keep_freed_memory, pick_device
 from .attention import MultiHeadAttention, use_fused_attention
@@ -240,7 +241,7 @@ def _even_batches(lengths: list[int], tokens: int, sentences: int) -> Iterator[l
     least = bisect_left(range(tokens), True, key=lambda budget: rounds(budget) <= fewest)
     return _batches(lengths, least, sentences)
 
-# %% ../nbs/05b_translator.ipynb #88353796
+# %% ../nbs/05b_translator.ipynb #f734eafd
 _MAX_BEAM = 256
 
 
@@ -264,7 +265,7 @@ def _search(
         return beam_search(model, source, beam, length_penalty)
 
     lengths, (tokens, logits) = list(map(len, sources)), _budget(device, beam)
-    two = len(sources) > 1 and worth_two(model, sum(lengths) * beam)
+    two = len(sources) > 1 and worth_two(sum(lengths) * beam) and can_share(model)
     plan = _even_batches if two else _batches
     batches = list(plan(lengths, tokens, logits // model.output.out_features))
     outputs: list[list[int]] = [[] for _ in sources]  # an empty source keeps its empty output

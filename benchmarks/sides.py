@@ -1,0 +1,149 @@
+"""The translators that are timed: ours and its peers, each in a process of its own.
+
+PyTorch is imported only where it is used. It would share its thread pool with CTranslate2, and
+count towards that side's memory.
+"""
+
+import os
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from common import new_process, peak_mb
+
+
+@dataclass(frozen=True)
+class Side:
+    """What to load. For CTranslate2 the folder is an export, and `workers` share the threads."""
+
+    engine: str  # ours, marian or ctranslate2
+    folder: str
+    threads: int
+    device: str = "cpu"
+    length_penalty: float = 1.0
+    workers: int = 1
+    compute_type: str = "float32"
+
+    @property
+    def name(self) -> str:
+        if self.engine == "marian":
+            return f"Marian, transformers {version('transformers')}"
+        if self.engine == "ctranslate2":
+            workers = f", {self.workers} workers" * (self.workers > 1)
+            return f"CTranslate2 {version('ctranslate2')}{workers}"
+        return self.engine
+
+
+class CTranslate2:
+    """An exported model, with the same rules for the search as ours."""
+
+    def __init__(self, side: Side) -> None:
+        import ctranslate2
+        from sentencepiece import SentencePieceProcessor
+
+        self.engine = ctranslate2.Translator(
+            side.folder,
+            side.device,
+            compute_type=side.compute_type,
+            inter_threads=side.workers,
+            intra_threads=side.threads // side.workers,
+        )
+        self.source, self.target = (
+            SentencePieceProcessor(os.path.join(side.folder, f"{name}.spm"))
+            for name in ("source", "target")
+        )
+        self.length_penalty = side.length_penalty
+
+    def translate(self, sentences: list[str], beam: int, batch_size: int) -> tuple[list[str], int]:
+        sources = [self.source.encode(text, out_type=str) for text in sentences]
+        order = sorted(range(len(sources)), key=lambda n: -len(sources[n]))
+        limits, promised = [2 * (len(pieces) + 1) + 10 for pieces in sources], {}
+        for start in range(0, len(order), batch_size):
+            rows = order[start : start + batch_size]
+            results = self.engine.translate_batch(
+                [sources[n] for n in rows],
+                beam_size=beam,
+                length_penalty=self.length_penalty,
+                max_decoding_length=limits[rows[0]],
+                asynchronous=True,  # so that every worker has a batch
+            )
+            promised |= dict(zip(rows, results))
+        outputs = [promised[n].result().hypotheses[0][:limit] for n, limit in enumerate(limits)]
+        return list(map(self.target.decode, outputs)), sum(len(pieces) + 1 for pieces in outputs)
+
+
+class InPyTorch:
+    """Our Translator, or its Marian twin."""
+
+    def __init__(self, side: Side) -> None:
+        import torch
+
+        from transformer_scratch.translator import Translator
+
+        torch.set_num_threads(side.threads)
+        self.engine: Any = Translator.load(side.folder, side.device)
+        if side.engine == "marian":
+            from peers import Marian
+
+            self.engine = Marian(self.engine)
+        # Count tokens as they pass, so that the timed call is the one that users make.
+        self.tokens, search = 0, self.engine.translate_ids
+
+        def counted(sources: Sequence[Sequence[int]], beam: int) -> list[list[int]]:
+            outputs = search(sources, beam)
+            self.tokens += sum(len(ids) + 1 for ids in outputs)
+            return outputs
+
+        self.engine.translate_ids = counted
+
+    def translate(self, sentences: list[str], beam: int, batch_size: int) -> tuple[list[str], int]:
+        self.tokens, self.engine.batch_size = 0, batch_size  # only Marian reads it
+        return self.engine.translate(sentences, beam), self.tokens
+
+
+_loaded: Any = None  # the translator that lives in this worker process
+
+
+def _load(side: Side) -> None:
+    global _loaded
+    _loaded = CTranslate2(side) if side.engine == "ctranslate2" else InPyTorch(side)
+
+
+def start(side: Side) -> ProcessPoolExecutor:
+    """A fresh process that holds this side's translator, ready for `timed`."""
+    process = new_process()
+    process.submit(_load, side).result()
+    return process
+
+
+def timed(calls: Sequence[Sequence[str]], beam: int, batch_size: int) -> dict[str, Any]:
+    """Translate each list of sentences in one call. Tokens include one end token a sentence."""
+    started = time.perf_counter()
+    results = [_loaded.translate(list(sentences), beam, batch_size) for sentences in calls]
+    return {
+        "seconds": time.perf_counter() - started,
+        "texts": [text for texts, _ in results for text in texts],
+        "tokens": sum(tokens for _, tokens in results),
+        "peak_mb": peak_mb(),
+    }
+
+
+def fastest_batch_size(side: Side, sentences: Sequence[str], beam: int) -> int:
+    """Try ever larger batches, twice each, until one is clearly slower than the best so far.
+
+    The process is then thrown away, with its peak memory. Ours chooses its own batches.
+    """
+    if side.engine == "ours":
+        return 1
+    sizes = (64, 256, 1024) if side.device == "cuda" else (16, 32, 64, 128, 256)
+    seconds: dict[int, float] = {}
+    with start(side) as process:
+        for size in sizes:
+            runs = [process.submit(timed, [sentences], beam, size).result() for _ in range(2)]
+            seconds[size] = min(run["seconds"] for run in runs)
+            if seconds[size] > 1.1 * min(seconds.values()):
+                break
+    return min(seconds, key=seconds.__getitem__)
