@@ -181,7 +181,7 @@ def test_ctranslate2_gives_our_probabilities(changes, low_rank, tmp_path):
 
 @torch.no_grad()
 def test_ctranslate2_never_writes_padding_a_start_or_nothing(tmp_path):
-    translator = untrained(tied=False)
+    translator = untrained(tied=False, pre_norm=True)
     translator.model.decoder_norm.bias += 1
     translator.model.output.weight[[PAD, BOS, EOS]] = torch.tensor([[3.0], [2.0], [1.0]])
     engine, *_ = engine_and_pieces(exported(translator, "ctranslate2", tmp_path))

@@ -14,7 +14,7 @@ from typing import Any
 
 from .messages import InputError
 
-# %% ../nbs/appendix/recipes.ipynb #6e6d38dd
+# %% ../nbs/appendix/recipes.ipynb #bb0d5191
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     """Every choice that shapes a run. The defaults are the `quick` recipe."""
@@ -38,7 +38,7 @@ class Recipe:
     hidden: int = 512  # size of an LSTM's state
     encoder_layers: int = 3  # depth of the encoder
     decoder_layers: int = 2  # depth of the decoder
-    pre_norm: bool = True  # layer norm before each sublayer, not after the sum
+    pre_norm: bool = False  # layer norm before each sublayer, not after the sum
     tied: bool = True  # one vocabulary and one table for source, target and output
     dropout: float = 0.0  # on the embeddings and on each sublayer's output
     inner_dropout: float = 0.0  # on attention weights and inside the feed-forward networks
@@ -135,9 +135,8 @@ def _check_together(recipe: Recipe) -> None:
     if recipe.r_drop and not (recipe.dropout or recipe.inner_dropout):
         raise InputError("r_drop compares two passes under dropout, so set dropout above 0.")
 
-# %% ../nbs/appendix/recipes.ipynb #92778c08
+# %% ../nbs/appendix/recipes.ipynb #f6a5606e
 _classic = Recipe(
-    pre_norm=False,
     tied=False,
     weight_decay=0.0,
     minutes=0,
@@ -239,8 +238,9 @@ _big = replace(
     steps=300_000,
 )
 
-# %% ../nbs/appendix/recipes.ipynb #e4f1d3fe
+# %% ../nbs/appendix/recipes.ipynb #42371048
 _modern = Recipe(
+    pre_norm=True,
     width=256,
     feed_forward=1024,
     batch_tokens=8192,
