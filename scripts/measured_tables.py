@@ -51,7 +51,10 @@ def benchmark(part: str, *names: str) -> Iterator[str]:
     stored = read(RESULTS / "benchmarks" / f"{part}.json")
     for each in (stored["tables"][name] for name in names):
         rows, unit = each["rows"], each["unit"]
-        columns = {"": lambda row: row["name"], unit: lambda row: spread(row["values"])}
+        columns = {
+            "": lambda row: re.sub(r"--\w+", r"`\g<0>`", row["name"]),  # or -- becomes a dash
+            unit: lambda row: spread(row["values"]),
+        }
         if unit != "seconds":
             base = median(rows[0]["values"])
             columns["Ratio"] = lambda row, base=base: f"{median(row['values']) / base:.2f}×"
