@@ -62,6 +62,7 @@ def train_words(folder, out, **settings):
         for language, lines in zip(("en", "de"), zip(*getattr(tiny_corpus(), split))):
             (folder / f"{split}.{language}").write_text("\n".join(lines) + "\n", encoding="utf-8")
     flags = [word for k, v in (TINY | settings).items() for word in ("--set", f"{k}={v}")]
+    flags += ["--recipe", "quick"]
     return ["train", "--data", str(folder), "--out", str(out), "--device", "cpu", *flags]
 
 

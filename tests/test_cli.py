@@ -173,7 +173,7 @@ MISTAKES = {
     "train --data c --held-out 100": "--held-out 100",
     "train --data builtin --held-out 5": "--held-out",
     "train --out run --resume --seed 1": "seed was 0",
-    "train --out run --resume --recipe base": "recipe was 'quick'",
+    "train --out run --resume --recipe base": "recipe was 'laptop'",
     "train --out run --resume --src en": "src was 'de'",
     "evaluate --data c": "--model",
     "evaluate --model run --split dev": "valid",

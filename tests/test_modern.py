@@ -87,7 +87,7 @@ def test_a_run_resumes_bit_for_bit_and_is_fine_tuned_with_its_own_parts(tmp_path
 
 
 def test_a_run_without_them_is_stored_without_them(tmp_path):
-    fit(out=tmp_path)
+    fit(out=tmp_path, recipe="quick")
     config = json.loads((tmp_path / "config.json").read_bytes())
     assert config["architecture"] == "transformer" and not ALL.keys() & config["model"].keys()
 

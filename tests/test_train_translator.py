@@ -74,6 +74,22 @@ def test_a_recipe_is_a_name_or_an_object_and_any_setting_a_keyword(tmp_path):
     assert type(fit(recipe="lstm", minutes=None).model).__name__ == "LSTMSeq2Seq"
 
 
+@pytest.mark.parametrize(
+    "options, name",
+    [
+        ({}, "laptop"),
+        ({"rotary": False}, "laptop"),
+        ({"recipe": "quick"}, "quick"),
+        ({"architecture": "lstm"}, "quick"),
+        ({"width": 6, "heads": 2}, "quick"),
+        ({"model": Transformer}, "quick"),
+    ],
+)
+def test_the_default_recipe_gives_way_where_it_cannot_serve(options, name, tmp_path):
+    fit(out=tmp_path / "run", steps=1, **options)
+    assert load_record(tmp_path / "run")["recipe"]["name"] == name
+
+
 def test_an_architecture_is_one_line_of_the_table(monkeypatch):
     table = architectures._ARCHITECTURES
     deep = table["transformer"]._replace(implies={"encoder_layers": 2})

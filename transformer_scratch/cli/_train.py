@@ -27,7 +27,7 @@ if TYPE_CHECKING:  # this imports PyTorch
 def train_command(
     context: typer.Context,
     recipe: Annotated[
-        str | None, flag("NAME", "The settings to start from.  [default: quick]")
+        str | None, flag("NAME", "The settings to start from.  [default: laptop]")
     ] = None,
     data: flags.Data = None,
     src: flags.Src = None,
@@ -37,7 +37,8 @@ def train_command(
     encoding: flags.Encoding = None,
     held_out: flags.HeldOut = None,
     out: Annotated[
-        Path | None, flag("DIR", "The run's folder.  [default: runs/RECIPE-DATA]")
+        Path | None,
+        flag("DIR", "The run's folder.  [default: runs/quick-DATA, or runs/RECIPE-DATA]"),
     ] = None,
     minutes: Annotated[float | None, flag("M", "Train for this long,")] = None,
     epochs: Annotated[int | None, flag("N", "or for this many passes over the data,")] = None,

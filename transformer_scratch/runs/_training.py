@@ -9,7 +9,7 @@ __all__ = ['Plan', 'plan_run', 'carry_out', 'train_translator']
 import os
 import tempfile
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -44,6 +44,13 @@ def _processes() -> int:
     return int(os.environ.get("WORLD_SIZE", 1))  # which torchrun sets
 
 
+def _default_recipe(settings: dict[str, Any]) -> Recipe:
+    if not settings.get("init"):
+        with suppress(InputError):
+            return get_recipe("laptop", **settings)
+    return get_recipe("quick", **settings)
+
+
 def plan_run(
     recipe: str | Recipe | None,
     settings: dict[str, Any],
@@ -62,7 +69,8 @@ def plan_run(
             base = replace(old, init=noted_paths(out).get("init", old.init))
             each, rest = divmod(old.accumulate * stored["processes"], _processes())
             base = base if rest else replace(base, accumulate=each)  # an update keeps its size
-    chosen = _changed(base or get_recipe(str(recipe or "quick")), settings)
+    base = base or (get_recipe(str(recipe)) if recipe else None)
+    chosen = _changed(base, settings) if base else _default_recipe(settings)
     check_place(out, resume)
     if not where.names_data and (not stored or "data" in settings):
         where = replace(where, data=chosen.data or None)
@@ -117,16 +125,22 @@ def train_translator(
 ) -> "Translator":
     """Train on pairs, a Corpus, a corpus's name or a path, and return the best translator.
 
-    Any setting of `recipe` (by default "quick") is a keyword: `steps=300`, `minutes=5`, `width=64`,
-    or `init="bundled"` to fine-tune. `model` makes a model of your own from a config. With `out`
-    the run is kept in that folder, and `resume=True` takes from there whatever is left out here.
+    Any setting of `recipe` (by default "laptop") is a keyword: `steps=300`, `minutes=5`, `width=64`,
+    or `init="bundled"` to fine-tune. `model` makes a model of your own from a config. For those two
+    the default recipe is "quick". With `out` the run is kept in that folder, and `resume=True` takes
+    from there whatever is left out here.
     """
     if out is None and (resume or _processes() > 1):
         raise InputError("Resuming, or training with several processes, needs a folder: pass out=.")
     where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out)
     settings = {name: value for name, value in settings.items() if value is not None}
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as folder:
-        plan = plan_run(recipe, settings, where, Path(folder).expanduser(), seed, resume)
+        path = Path(folder).expanduser()
+        if model is not None and recipe is None and not (resume and (path / "run.json").exists()):
+            recipe = "quick"
+            if progress and not settings.get("init"):
+                notice('To compare your model with the stock one, train that with recipe="quick".')
+        plan = plan_run(recipe, settings, where, path, seed, resume)
         from transformer_scratch.translator._translator import Translator
 
         try:

@@ -9,7 +9,7 @@ __all__ = ['new_translator', 'new_optimizer', 'new_backward', 'TrainingData']
 import copy
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from functools import partial
 
 import numpy as np
@@ -124,6 +124,8 @@ def new_translator(
     if recipe.init:
         translator = _pretrained(recipe, corpus, model)
     else:
+        if len(corpus.train[: recipe.max_pairs or None]) < recipe.tied_below:
+            recipe = replace(recipe, tied=True)
         source, target = _tokenizers(recipe, corpus)
         made = _model(recipe, (len(source), len(target)), model, device)
         translator = Translator(

@@ -40,6 +40,7 @@ class Recipe:
     decoder_layers: int = 2  # depth of the decoder
     pre_norm: bool = False  # layer norm before each sublayer, not after the sum
     tied: bool = True  # one vocabulary and one table for source, target and output
+    tied_below: int = 0  # tie anyway on fewer training pairs than this; naming tied makes it 0
     dropout: float = 0.0  # on the embeddings and on each sublayer's output
     inner_dropout: float = 0.0  # on attention weights and inside the feed-forward networks
 
@@ -189,6 +190,8 @@ _laptop = Recipe(
     rotary_base=100.0,
     batch_tokens=2000,
     tied=False,
+    tied_below=10_000,
+    pre_norm=True,
     dropout=0.05,
 )
 
@@ -406,6 +409,8 @@ def _changed(recipe: Recipe, settings: dict[str, Any]) -> Recipe:
         _known(key, _SETTINGS, "setting")
     if any(length in settings for length in _LENGTHS):
         settings = dict.fromkeys(_LENGTHS, 0) | settings
+    if "tied" in settings:
+        settings = {"tied_below": 0} | settings
     if settings.get("init"):
         lr = recipe.lr if recipe.init else recipe.lr / 10
         settings = {"lr": lr, **settings, "init": str(settings["init"])}
