@@ -89,14 +89,20 @@ def races(part: str, single: str = "") -> Iterator[str]:
     yield f"{about} Hardware: {machine(stored)}." + " This is only a rehearsal." * stored["quick"]
 
 
-def quick_runs() -> list[dict[str, Any]]:
-    return [read(path) for path in sorted(RESULTS.glob("quick-*.json"))]
+def seeds(recipe: str) -> list[dict[str, Any]]:
+    """A recipe's five-minute runs on Multi30k."""
+    return [read(path) for path in sorted(RESULTS.glob(f"{recipe}-*.json"))]
 
 
-def quick() -> Iterator[str]:
-    runs = quick_runs()
+def mean_bleu(recipe: str) -> float:
+    return 100 * mean(run["test"]["bleu"] for run in seeds(recipe))
+
+
+def five_minutes() -> Iterator[str]:
+    runs = seeds("laptop") + seeds("quick")
     rows = [
         [
+            f"`{run['recipe']['name']}`",
             str(run["seed"]),
             bleu(run["test"]),
             f"{100 * run['test']['chrf']:.1f}",
@@ -105,9 +111,12 @@ def quick() -> Iterator[str]:
         ]
         for run in runs
     ]
-    yield table(["Seed", "BLEU (95 % interval)", "chrF", "Epochs", "Tokens/s"], [3] * 5, rows)
-    average = 100 * mean(run["test"]["bleu"] for run in runs)
-    yield f"The mean BLEU is **{average:.1f}**. Hardware: {machine(runs[0])}."
+    header = ["Recipe", "Seed", "BLEU (95 % interval)", "chrF", "Epochs", "Tokens/s"]
+    yield table(header, [3, 2, 5, 2, 3, 3], rows)
+    yield (
+        f"The mean BLEU is **{mean_bleu('laptop'):.1f}** with `laptop`, the default, "
+        f"and {mean_bleu('quick'):.1f} with `quick`. Hardware: {machine(runs[0])}."
+    )
 
 
 def card() -> Iterator[str]:
@@ -165,7 +174,7 @@ def scores(part: str, name: str) -> Iterator[str]:
 
 def fill(page: str) -> str:
     """A page, with the output of a function above in place of each comment that names one."""
-    named = benchmark, races, quick, card, elsewhere, agreement, scores
+    named = benchmark, races, five_minutes, card, elsewhere, agreement, scores
     makers = {maker.__name__: maker for maker in named}
 
     def made(found: re.Match[str]) -> str:

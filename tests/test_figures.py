@@ -1,10 +1,9 @@
 """The figures that the project publishes agree with the records that it holds."""
 
 import re
-from statistics import mean
 
 import pytest
-from measured_tables import BUNDLED, RESULTS, ROOT, quick_runs, ratio, read
+from measured_tables import BUNDLED, RESULTS, ROOT, mean_bleu, ratio, read
 
 from transformer_scratch.corpora import data_folder, load_corpus
 from transformer_scratch.metrics import corpus_bleu
@@ -16,7 +15,7 @@ README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 def test_the_readme_repeats_the_recorded_figures():
     assert re.findall(r"^\|.*\| ([\d.]+×?) \|$", README, re.M) == [
-        f"{100 * mean(run['test']['bleu'] for run in quick_runs()):.1f}",
+        f"{mean_bleu('laptop'):.1f}",
         f"{read(BUNDLED / 'evaluation.json')['bleu']:.1f}",
         f"{ratio('training', 'training'):.1f}×",
         f"{ratio('decoding', 'beam_marian'):.1f}×",

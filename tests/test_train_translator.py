@@ -20,6 +20,7 @@ from transformer_scratch import InputError, Translator, cli, train, train_transl
 from transformer_scratch.corpora.grammar import generate
 from transformer_scratch.masks import PAD, padding_mask
 from transformer_scratch.runs import experiments, recipes
+from transformer_scratch.runs.assembly import new_translator
 from transformer_scratch.runs.records import load_record
 from transformer_scratch.transformer import Memory, Seq2Seq, Transformer
 from transformer_scratch.translator import architectures
@@ -88,6 +89,24 @@ def test_a_recipe_is_a_name_or_an_object_and_any_setting_a_keyword(tmp_path):
 def test_the_default_recipe_gives_way_where_it_cannot_serve(options, name, tmp_path):
     fit(out=tmp_path / "run", steps=1, **options)
     assert load_record(tmp_path / "run")["recipe"]["name"] == name
+
+
+@pytest.mark.parametrize(
+    "settings, pairs, tied",
+    [
+        ({}, 9_999, True),
+        ({}, 10_000, False),
+        ({"max_pairs": 9_999}, 10_000, True),
+        ({"tied": False}, 9_999, False),
+        ({"tied": True}, 10_000, True),
+    ],
+)
+def test_the_default_recipe_ties_its_tables_on_few_pairs_unless_told(settings, pairs, tied):
+    recipe = recipes.get_recipe("laptop", tokenizer="word", **settings)
+    corpus = replace(tiny_corpus(), train=[("a dog", "ein Hund")] * pairs)
+    translator = new_translator(recipe, corpus)
+    assert (translator.model.output.weight is translator.model.source_embedding.weight) == tied
+    assert (translator.source_tokenizer is translator.target_tokenizer) == tied
 
 
 def test_an_architecture_is_one_line_of_the_table(monkeypatch):
