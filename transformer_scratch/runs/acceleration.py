@@ -22,11 +22,13 @@ from ..train import Loss, teacher_forcing
 from ..transformer import Seq2Seq
 
 # %% ../../nbs/toolkit/runs/acceleration.ipynb #c7ccc251
-def _totals(logits: Tensor, probabilities: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+def _totals(
+    logits: Tensor, mean: Tensor, probabilities: Tensor, labels: Tensor, smoothing: float
+) -> Tensor:
     """`loss_totals` with one logarithm for each row, not one for each logit."""
     top, chosen = logits.amax(-1).float(), logits.gather(1, labels[:, None])[:, 0].float()
     normaliser = top - probabilities.amax(-1).float().log()  # log p = logit - normaliser
-    plain, even = normaliser - chosen, normaliser - logits.mean(-1)
+    plain, even = normaliser - chosen, normaliser - mean
     each = torch.stack([plain.lerp(even, smoothing), plain, chosen == top, torch.ones_like(top)], 1)
     return each.where(labels[:, None] != PAD, 0.0).sum(0)
 
@@ -40,10 +42,13 @@ class _OutputLoss(torch.autograd.Function):
     ) -> Tensor:
         totals = weight.new_zeros(4)
         d_states, d_weight = torch.empty_like(states), torch.zeros_like(weight)
+        centre, device = weight.mean(0), weight.device.type
+        if torch.is_autocast_enabled(device):  # round the table once, not twice for each piece
+            weight = weight.to(torch.get_autocast_dtype(device))
         for x, y, d_x in zip(states.split(rows), labels.split(rows), d_states.split(rows)):
             logits = x @ weight.T  # (rows, V)
             probabilities = logits.softmax(-1)
-            totals += _totals(logits, probabilities, y, smoothing)
+            totals += _totals(logits, (x * centre).sum(-1), probabilities, y, smoothing)
             d_logits = probabilities.sub_(smoothing / len(weight))  # predicted minus wanted
             d_logits.scatter_add_(1, y[:, None], d_logits.new_full((len(y), 1), smoothing - 1))
             real = y[:, None] != PAD
