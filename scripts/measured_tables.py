@@ -9,6 +9,8 @@ from typing import Any
 
 from recipe_tables import table
 
+from transformer_scratch.figures._scores import _bleu as bleu
+
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "nbs" / "results"
 BUNDLED = ROOT / "transformer_scratch" / "assets" / "en-de"
@@ -33,11 +35,6 @@ def spread(values: list[float]) -> str:
     """The median, and the range if there is more than one value."""
     extremes = f" [({number(min(values))}–{number(max(values))})]{{.text-nowrap}}"
     return number(median(values)) + extremes * (len(values) > 1)
-
-
-def bleu(scores: dict[str, Any], scale: int = 100) -> str:
-    low, high = scores["bleu_interval"]
-    return f"{scale * scores['bleu']:.1f} ({scale * low:.1f}–{scale * high:.1f})"
 
 
 def ratio(part: str, name: str) -> float:
@@ -133,7 +130,7 @@ def card() -> Iterator[str]:
         "Size": f"{megabytes:.1f} MB, with the tokenizer and the record",
         "Pairs": "{train:,} training, {valid:,} validation, {test:,} test".format(**sizes),
         "Training": f"{record['recipe']['epochs']} epochs on {machine(record)}",
-        "Test BLEU, as shipped": f"**{bleu(shipped, 1)}**, cased, beam {shipped['beam']}",
+        "Test BLEU, as shipped": f"**{bleu(shipped, scale=1)}**, cased, beam {shipped['beam']}",
         "Test chrF, as shipped": f"{shipped['chrf']:.1f}",
         "Test BLEU before rounding to int8": bleu(test),
     }
@@ -144,7 +141,7 @@ def elsewhere() -> Iterator[str]:
     """The bundled model's scores on other kinds of text, beside that on its own."""
     stored, own = read(RESULTS / "benchmarks" / "elsewhere.json"), read(BUNDLED / "evaluation.json")
     measured = stored["tables"]["elsewhere"]
-    rows = [["Tatoeba, its own test split", f"{own['pairs']:,}", bleu(own["greedy"], 1)]]
+    rows = [["Tatoeba, its own test split", f"{own['pairs']:,}", bleu(own["greedy"], scale=1)]]
     rows += [[row["name"], f"{row['pairs']:,}", bleu(row)] for row in measured["rows"]]
     yield table(["Text", "Lines", "BLEU (95 % interval)"], [7, 2, 4], rows)
     yield f"{measured['about']} Hardware, for all but the first row: {machine(stored)}."

@@ -62,10 +62,10 @@ def parameter_table(records: _Records, published: Mapping[str, int] | None = Non
     return table(["Part", *(name for name, _ in counts)], [*rows, total])
 
 # %% ../../nbs/toolkit/figures/scores.ipynb #9270bc9f
-def _bleu(scores: _Record, key: str = "bleu") -> str:
+def _bleu(scores: _Record, key: str = "bleu", scale: float = 100) -> str:
     low, high = scores.get(f"{key}_interval", (None, None))
-    interval = "" if low is None else f" ({100 * low:.1f}–{100 * high:.1f})"
-    return f"{100 * scores[key]:.1f}{interval}"
+    interval = "" if low is None else f" ({scale * low:.1f}–{scale * high:.1f})"
+    return f"{scale * scores[key]:.1f}{interval}"
 
 
 def _number(key: str, layout: str, scale: float = 1) -> Callable[[_Record], str]:

@@ -44,11 +44,13 @@ def _processes() -> int:
     return int(os.environ.get("WORLD_SIZE", 1))  # which torchrun sets
 
 
-def _default_recipe(settings: dict[str, Any]) -> Recipe:
-    if not settings.get("init"):
+def _choose(recipe: str | Recipe | None, settings: dict[str, Any], own_model: bool) -> Recipe:
+    if isinstance(recipe, Recipe):
+        return _changed(recipe, settings)
+    if not (recipe or own_model or settings.get("init")):
         with suppress(InputError):
             return get_recipe("laptop", **settings)
-    return get_recipe("quick", **settings)
+    return get_recipe(str(recipe or "quick"), **settings)
 
 
 def plan_run(
@@ -58,19 +60,18 @@ def plan_run(
     out: Path,
     seed: int | None,
     resume: bool,
+    own_model: bool = False,
 ) -> Plan:
     """Fill in what the caller left open: from the folder when resuming, or else by default."""
-    base = recipe if isinstance(recipe, Recipe) else None
     stored = None
     if resume and (out / "run.json").exists():
         old, stored = stored_run(out)
         seed = stored["seed"] if seed is None else seed
         if recipe in (None, old.name):
-            base = replace(old, init=noted_paths(out).get("init", old.init))
+            old = replace(old, init=noted_paths(out).get("init", old.init))
             each, rest = divmod(old.accumulate * stored["processes"], _processes())
-            base = base if rest else replace(base, accumulate=each)  # an update keeps its size
-    base = base or (get_recipe(str(recipe)) if recipe else None)
-    chosen = _changed(base, settings) if base else _default_recipe(settings)
+            recipe = old if rest else replace(old, accumulate=each)  # an update keeps its size
+    chosen = _choose(recipe, settings, own_model)
     check_place(out, resume)
     if not where.names_data and (not stored or "data" in settings):
         where = replace(where, data=chosen.data or None)
@@ -136,11 +137,9 @@ def train_translator(
     settings = {name: value for name, value in settings.items() if value is not None}
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as folder:
         path = Path(folder).expanduser()
-        if model is not None and recipe is None and not (resume and (path / "run.json").exists()):
-            recipe = "quick"
-            if progress and not settings.get("init"):
-                notice('To compare your model with the stock one, train that with recipe="quick".')
-        plan = plan_run(recipe, settings, where, path, seed, resume)
+        plan = plan_run(recipe, settings, where, path, seed, resume, model is not None)
+        if progress and model is not None and not (recipe or plan.stored or plan.recipe.init):
+            notice('To compare your model with the stock one, train that with recipe="quick".')
         from transformer_scratch.translator._translator import Translator
 
         try:

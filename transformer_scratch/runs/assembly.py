@@ -8,6 +8,7 @@ __all__ = ['new_translator', 'new_optimizer', 'new_backward', 'TrainingData']
 # %% ../../nbs/toolkit/runs/assembly.ipynb #6744648c
 import copy
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from functools import partial
@@ -124,7 +125,7 @@ def new_translator(
     if recipe.init:
         translator = _pretrained(recipe, corpus, model)
     else:
-        if len(corpus.train[: recipe.max_pairs or None]) < recipe.tied_below:
+        if min(len(corpus.train), recipe.max_pairs or math.inf) < recipe.tied_below:
             recipe = replace(recipe, tied=True)
         source, target = _tokenizers(recipe, corpus)
         made = _model(recipe, (len(source), len(target)), model, device)
