@@ -16,6 +16,7 @@ README = (ROOT / "README.md").read_text(encoding="utf-8")
 def test_the_readme_repeats_the_recorded_figures():
     assert re.findall(r"^\|.*\| ([\d.]+×?) \|$", README, re.M) == [
         f"{mean_bleu('laptop'):.1f}",
+        f"{100 * load_record(RESULTS / 'multi30k.json')['test']['bleu']:.1f}",
         f"{100 * load_record(RESULTS / 'iwslt17-improved.json')['test']['bleu']:.1f}",
         f"{load_record(RESULTS / 'europarl-improved.json')['best']['smoothed_perplexity']:.1f}",
         f"{read(BUNDLED / 'evaluation.json')['bleu']:.1f}",
