@@ -12,8 +12,9 @@ from torch import Tensor
 from transformer_scratch import decoding
 from transformer_scratch.data import pad
 from transformer_scratch.masks import BOS, EOS
-from transformer_scratch.translator import Translator, _listed_attention, _search
-from transformer_scratch.translator._modes import _evaluating
+from transformer_scratch.translator import Translator, _listed_attention
+from transformer_scratch.translator import search as _search
+from transformer_scratch.translator.modes import evaluating
 
 BEAM = 5
 Ids = list[list[int]]
@@ -52,7 +53,7 @@ class Setup:
 def search(translator: Translator, setup: Setup, sources: Ids) -> Ids:
     order = sorted(range(len(sources)), key=lambda n: len(sources[n]) if setup.by_length else n)
     least, outputs = _listed_attention._LEAST_IN_PLACE if setup.in_place else math.inf, {}
-    with patch.object(_listed_attention, "_LEAST_IN_PLACE", least), _evaluating(translator.model):
+    with patch.object(_listed_attention, "_LEAST_IN_PLACE", least), evaluating(translator.model):
         for first in range(0, len(order), setup.batch_size):
             rows = order[first : first + setup.batch_size]
             source = pad([[*sources[n], EOS] for n in rows])

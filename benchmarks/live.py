@@ -17,8 +17,8 @@ from transformer_scratch.corpora import load_corpus
 from transformer_scratch.tokenizers import train_tokenizer
 from transformer_scratch.transformer import Transformer, TransformerConfig
 from transformer_scratch.translator import Translator
-from transformer_scratch.translator._live_page import live_page
-from transformer_scratch.translator._translator import _ids
+from transformer_scratch.translator.live_page import live_page
+from transformer_scratch.translator.translating import _ids
 
 ODD = [
     *"😺 👩‍👩‍👧 🇩🇪 猫が好き。 हिन्दी مرحبا ΟΔΟΣ İzmir m² ½".split(),

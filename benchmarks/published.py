@@ -15,9 +15,9 @@ from transformer_scratch import train_translator
 from transformer_scratch.corpora import load_corpus
 from transformer_scratch.runs.records import load_record
 from transformer_scratch.translator import Translator
-from transformer_scratch.translator._published import Checkpoint
 from transformer_scratch.translator.devices import tune_process
 from transformer_scratch.translator.exports import export_model
+from transformer_scratch.translator.families import Checkpoint
 from transformer_scratch.translator.imports import import_model
 
 NAME = "google-t5/t5-small"

@@ -30,7 +30,7 @@ def defined_by(node: ast.stmt) -> set[str]:
 
 
 def lenders(module: str, name: str) -> Iterator[str]:
-    """Our modules from which `module` may take `name`: by an import, or through `_lazily`."""
+    """Our modules from which `module` may take `name`: by an import, or through `lazily`."""
     package = module if PACKAGE.joinpath(*module.split(".")).is_dir() else module.rpartition(".")[0]
     for node in statements(module):
         if isinstance(node, ast.ImportFrom) and name in (alias.name for alias in node.names):

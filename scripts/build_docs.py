@@ -26,11 +26,10 @@ from site_live import add_live_page
 from site_navigation import add_redirects, configure, moved_pages, title
 from site_search import replace_search
 
-from transformer_scratch.figures._explorers import _script
-from transformer_scratch.practice._chapters import SETTINGS
-from transformer_scratch.practice._own_pieces import COURSE, file_name
-from transformer_scratch.practice._setup_cell import FOLDED, TITLE
-from transformer_scratch.practice._workbooks import FINALE, workbooks
+from transformer_scratch.figures.plots import explorer_script
+from transformer_scratch.practice.chapters import FOLDED, SETTINGS, TITLE
+from transformer_scratch.practice.own_pieces import COURSE, file_name
+from transformer_scratch.practice.workbooks import FINALE, workbooks
 
 NOTEBOOKS = ROOT / "nbs"
 EXPLORER = re.compile(r'<script data-explorer="(\w+)">.*?</script>', re.DOTALL)
@@ -43,7 +42,7 @@ def inline_html(data: dict) -> None:
     Explorers get their current script, whichever one was stored with the output.
     """
     if "text/html" in data:
-        markup = EXPLORER.sub(lambda found: _script(found[1]), "".join(data["text/html"]))
+        markup = EXPLORER.sub(lambda found: explorer_script(found[1]), "".join(data["text/html"]))
         data.clear()
         data["text/markdown"] = ["``````{=html}\n", *markup.splitlines(True), "\n``````\n"]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from check_docs import ROOT
 
 from transformer_scratch.translator import BUNDLED_MODEL, Translator
-from transformer_scratch.translator._live_page import live_page
+from transformer_scratch.translator.live_page import live_page
 
 
 def add_live_page(site: Path) -> None:

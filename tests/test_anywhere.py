@@ -11,8 +11,8 @@ import setup_cells
 import site_address
 from test_packaging import ROOT, run
 
-from transformer_scratch.cli._printing import command_line
-from transformer_scratch.practice import _setup_cell
+from transformer_scratch.cli.flags import command_line
+from transformer_scratch.practice import chapters as _setup_cell
 
 ADDRESS = "https://github.com/owner/book"
 each_chapter = pytest.mark.parametrize("path", setup_cells.chapters(), ids=lambda path: path.stem)

@@ -22,7 +22,7 @@ from transformer_scratch.masks import BOS, EOS, padding_mask
 from transformer_scratch.transformer import Memory, Seq2Seq, Transformer, TransformerConfig
 from transformer_scratch.translator import _packed_matrices, architectures
 from transformer_scratch.translator._reusable_cache import _ReusingStepper
-from transformer_scratch.translator._search import _best_stepper, _WholePasses
+from transformer_scratch.translator.search import _best_stepper, _WholePasses
 
 
 @pytest.fixture(autouse=True)
@@ -242,7 +242,7 @@ class Configured(Transformer):
 def test_a_new_config_field_needs_no_change_to_the_loader(in_table, tmp_path, monkeypatch):
     if in_table:
         line = architectures._Architecture(Longer, Configured)
-        monkeypatch.setitem(architectures._ARCHITECTURES, "longer", line)
+        monkeypatch.setitem(architectures.ARCHITECTURES, "longer", line)
     new = dict(negate=True, base=10_000, kind="rms", share=2.5, sizes=(1, 2))
     translator = made_by(Configured, Longer(**vars(build().model.config), **new))
     translator.save(tmp_path)

@@ -20,9 +20,11 @@ import sacrebleu
 import typer
 
 from transformer_scratch import cli, metrics
-from transformer_scratch.cli import _flags, _program
-from transformer_scratch.corpora import _loading as corpora
-from transformer_scratch.corpora import _named, files
+from transformer_scratch.cli import flags as _flags
+from transformer_scratch.cli import program as _program
+from transformer_scratch.corpora import files as files
+from transformer_scratch.corpora import loading as corpora
+from transformer_scratch.corpora import named as _named
 from transformer_scratch.corpora.grammar import generate
 from transformer_scratch.figures import report
 from transformer_scratch.runs.recipes import Recipe
@@ -245,7 +247,7 @@ def test_every_way_to_split_text_is_a_flag_and_a_setting():
 
 
 def test_a_new_metric_is_printed_from_0_to_100(monkeypatch):
-    monkeypatch.setitem(metrics._METRICS, "quarter", metrics._Metric("A quarter", lambda _: 0.25))
+    monkeypatch.setitem(metrics.METRICS, "quarter", metrics._Metric("A quarter", lambda _: 0.25))
     assert re.search(r"^A quarter +25.00$", ok("score c.de c.de").out, re.M)
 
 

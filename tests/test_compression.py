@@ -30,7 +30,7 @@ from transformer_scratch.runs.recipes import get_recipe
 from transformer_scratch.train import train
 from transformer_scratch.transformer import Transformer
 from transformer_scratch.translator import MAX_SOURCE_TOKENS, Translator
-from transformer_scratch.translator.exports import _FORMATS as FORMATS
+from transformer_scratch.translator.exports import FORMATS as FORMATS
 from transformer_scratch.translator.exports import export_model
 from transformer_scratch.translator.weights import read_tensors, weights_of
 

@@ -16,7 +16,7 @@ import pytest
 
 from transformer_scratch import InputError
 from transformer_scratch.corpora import PROBES, builtin_corpus, data_folder, describe, load_corpus
-from transformer_scratch.corpora import _named as corpora
+from transformer_scratch.corpora import named as corpora
 from transformer_scratch.corpora.grammar import RUNNING_EXAMPLE, generate
 from transformer_scratch.data import Corpus
 from transformer_scratch.tokenizers import _split_words

@@ -18,7 +18,7 @@ from transformer_scratch.lstm import LSTMConfig, LSTMSeq2Seq, lstm_cell
 from transformer_scratch.masks import BOS, EOS, PAD
 from transformer_scratch.transformer import Memory, Seq2Seq, Transformer, TransformerConfig
 from transformer_scratch.translator import _listed_attention, _packed_matrices
-from transformer_scratch.translator._search import _Beam, _best_stepper, _ReusingStepper, _search
+from transformer_scratch.translator.search import _Beam, _best_stepper, _ReusingStepper, _search
 
 KINDS = ["post-norm", "pre-norm", "written-out", "low-rank", "lstm", "lstm-attention"]
 SOURCES = [[5, 4, 3, 5, 4, EOS], [4, EOS], [3, 3, 5, EOS], [5, EOS], [4, 5, 4, 3, EOS]]

@@ -20,8 +20,8 @@ from test_files import (
     zipped,
 )
 
-from transformer_scratch import _in_command
-from transformer_scratch.corpora import _archives
+from transformer_scratch import in_command
+from transformer_scratch.corpora import sources as _archives
 from transformer_scratch.corpora.files import read_parallel
 
 
@@ -327,9 +327,9 @@ def test_a_gettext_catalogue_is_refused_with_a_converter():
 
 
 def test_a_message_names_flags_in_a_command():
-    token = _in_command.set(True)
+    token = in_command.set(True)
     try:
         refused("as --src and --tgt", write("t.csv", "en,fr,es\na,b,c"))
         refused("--encoding cp1252", write("t.csv", "Tür".encode("cp1252")))
     finally:
-        _in_command.reset(token)
+        in_command.reset(token)

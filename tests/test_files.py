@@ -22,9 +22,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from transformer_scratch import InputError
-from transformer_scratch.corpora import _archives, _lines, _markup
-from transformer_scratch.corpora._languages import Request
+from transformer_scratch.corpora import sources as _archives
+from transformer_scratch.corpora import sources as _lines
+from transformer_scratch.corpora import tables as _markup
 from transformer_scratch.corpora.files import read_lines, read_parallel
+from transformer_scratch.corpora.sources import Request
 
 PAIRS = [
     ("The cat has opened the door.", "Die Katze hat die Tür geöffnet."),

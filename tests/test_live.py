@@ -20,10 +20,10 @@ from transformer_scratch.masks import BOS, EOS, PAD
 from transformer_scratch.metrics import rouge_l, sentence_bleu
 from transformer_scratch.tokenizers import train_tokenizer
 from transformer_scratch.transformer import Transformer
-from transformer_scratch.translator import _live_page
-from transformer_scratch.translator._translator import _ids
-from transformer_scratch.translator.architectures import _new_model
+from transformer_scratch.translator import live_page as _live_page
+from transformer_scratch.translator.architectures import new_model
 from transformer_scratch.translator.exports import export_model
+from transformer_scratch.translator.translating import _ids
 
 FIXTURES = Path(__file__).parent / "fixtures"
 CAT = "The cat has opened the door."
@@ -115,7 +115,7 @@ def small(kind="bpe", architecture="transformer", lowercase=False, **settings):
     target = source if settings.get("tied") else target
     sizes = dict(width=24, heads=4, feed_forward=30, encoder_layers=2, decoder_layers=1)
     torch.manual_seed(0)
-    model = _new_model(architecture, len(source), len(target), sizes | settings).eval()
+    model = new_model(architecture, len(source), len(target), sizes | settings).eval()
     for weight in model.parameters():
         weight.data += 0.2 * torch.randn_like(weight)
     return Translator(model, source, target, lowercase=lowercase)

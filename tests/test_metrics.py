@@ -20,7 +20,7 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from transformer_scratch import InputError
 from transformer_scratch.metrics import (
-    _METRICS,
+    METRICS,
     _lcs_length,
     _Metric,
     chrf,
@@ -100,7 +100,7 @@ def test_zh_sets_apart_the_same_characters_as_sacrebleu():
 
 def test_a_line_in_the_table_adds_a_metric(monkeypatch):
     lines = _Metric("Lines", lambda test: len(test.hypotheses))
-    monkeypatch.setitem(_METRICS, "lines", lines)
+    monkeypatch.setitem(METRICS, "lines", lines)
     assert score(["a", "b"], [["a"], ["c"]])["lines"] == 2
 
 

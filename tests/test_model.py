@@ -17,7 +17,7 @@ from transformer_scratch.attention import (
 )
 from transformer_scratch.layers import Embedding, layer_norm, sinusoids
 from transformer_scratch.masks import PAD, causal_mask
-from transformer_scratch.practice._oracles import compare, scramble, torch_twin
+from transformer_scratch.practice.oracles import compare, scramble, torch_twin
 from transformer_scratch.transformer import Transformer, TransformerConfig, count_parameters
 
 SMALL = TransformerConfig(

@@ -18,9 +18,9 @@ from transformer_scratch.modern import ModernConfig, ModernTransformer, RotaryAt
 from transformer_scratch.runs.recipes import get_recipe
 from transformer_scratch.transformer import Transformer
 from transformer_scratch.translator._reusable_cache import _ReusingStepper
-from transformer_scratch.translator._search import _Beam, _best_stepper, _search
-from transformer_scratch.translator._standalone import Engine
 from transformer_scratch.translator.exports import export_model
+from transformer_scratch.translator.search import _Beam, _best_stepper, _search
+from transformer_scratch.translator.standalone import Engine
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
 ALL = dict(rms_norm=True, swiglu=True, kv_heads=2, rotary=True, rotary_base=100.0)

@@ -16,8 +16,8 @@ from transformer_scratch import InputError, Translator, cli
 from transformer_scratch.corpora import builtin_corpus
 from transformer_scratch.tokenizers import train_tokenizer
 from transformer_scratch.transformer import Transformer, TransformerConfig
-from transformer_scratch.translator import _pasted
-from transformer_scratch.translator._subtitles import passages
+from transformer_scratch.translator import pasted as _pasted
+from transformer_scratch.translator.pasted import passages
 
 CORPUS = builtin_corpus(train=100, valid=1, test=20)
 

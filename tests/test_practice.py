@@ -12,9 +12,8 @@ import torch.nn.functional as F
 from torch import nn
 
 from transformer_scratch import InputError
-from transformer_scratch.practice import EXERCISES, check
-from transformer_scratch.practice import _chapters as chapters
-from transformer_scratch.practice._exercise import edited
+from transformer_scratch.practice import EXERCISES, chapters, check
+from transformer_scratch.practice.exercise import edited
 
 each_exercise = pytest.mark.parametrize("exercise", EXERCISES.values(), ids=EXERCISES)
 

@@ -20,12 +20,13 @@ from transformer_scratch import InputError, decoding, train_translator
 from transformer_scratch.corpora import data_folder
 from transformer_scratch.data import pad
 from transformer_scratch.masks import BOS, EOS
-from transformer_scratch.practice._checkpoints import random_checkpoint
-from transformer_scratch.translator import Translator, _hub, _search, exports
-from transformer_scratch.translator._families import FAMILIES
-from transformer_scratch.translator._published import Checkpoint
+from transformer_scratch.practice.oracles import random_checkpoint
+from transformer_scratch.translator import Translator, exports
+from transformer_scratch.translator import families as _hub
+from transformer_scratch.translator import search as _search
 from transformer_scratch.translator._reusable_cache import _ReusingStepper
 from transformer_scratch.translator.exports import export_model
+from transformer_scratch.translator.families import FAMILIES, Checkpoint
 from transformer_scratch.translator.imports import import_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")
@@ -346,7 +347,7 @@ def test_a_download_takes_only_what_it_reads_and_only_once(hub):
     assert hub.asked == {"config.json", "spiece.model", "tokenizer.json", "tokenizer_config.json"}
     assert "not stated" in ok("import us/t5 --out first").err
     assert hub.asked - set(_hub.ABOUT) == {"model.safetensors"}
-    assert Translator.load("first")._origin == dict(name="us/t5", revision=REVISION, licence=None)
+    assert Translator.load("first").origin == dict(name="us/t5", revision=REVISION, licence=None)
     hub.shutdown()
     hub.server_close()
     ok("import us/t5 --tgt fr --out second")
@@ -379,7 +380,7 @@ def test_a_download_that_fails_says_why(hub, monkeypatch):
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small"])
 def test_published_weights(name, tmp_path):
     translator = import_model(name, tmp_path / "out")
-    assert translator._origin["licence"] == "apache-2.0"
+    assert translator.origin["licence"] == "apache-2.0"
     assert_same_logits(name, translator, tolerance=1e-3)
 
     folder, prefix = Checkpoint(name).folder, translator.source_tokenizer.prefix
@@ -399,7 +400,7 @@ def test_both_of_a_published_tokenizers_files_cut_alike(tmp_path):
         pytest.skip("The data folder has no wmt22.")
     from sentencepiece import SentencePieceProcessor
 
-    from transformer_scratch.translator._imported_tokenizer import as_sentencepiece
+    from transformer_scratch.translator.imported_tokenizer import as_sentencepiece
 
     checkpoint, lines = Checkpoint("google-t5/t5-small"), news.read_text("utf-8").splitlines()
     models = checkpoint.read("spiece.model"), as_sentencepiece(checkpoint.json("tokenizer.json"))

@@ -37,7 +37,8 @@ from processes import (
 from transformer_scratch import InputError, cli
 from transformer_scratch.cli import _train
 from transformer_scratch.masks import BOS, EOS
-from transformer_scratch.runs import assembly, experiments
+from transformer_scratch.runs import assembly as assembly
+from transformer_scratch.runs import experiments
 from transformer_scratch.runs.records import load_record
 from transformer_scratch.translator import Translator, _workers
 from transformer_scratch.translator.evaluation import prediction_scores
@@ -541,13 +542,13 @@ def test_no_huge_number_gives_a_traceback(name, tmp_path):
 
 
 def test_a_model_too_large_for_the_memory_is_refused_before_it_is_built(tmp_path, monkeypatch):
-    new_model = assembly._new_model
+    new_model = assembly.new_model
 
     def only_its_shapes(*arguments):
         assert torch.empty(0).is_meta, "It was about to be built."
         return new_model(*arguments)
 
-    monkeypatch.setattr(assembly, "_new_model", only_its_shapes)
+    monkeypatch.setattr(assembly, "new_model", only_its_shapes)
     with pytest.raises(InputError, match="parameters needs at least [0-9,.]+ GB"):
         run(tmp_path / "run", tiny(width=65536, feed_forward=65536, encoder_layers=40))
     assert not (tmp_path / "run").exists()

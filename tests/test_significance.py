@@ -10,7 +10,7 @@ from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
 from transformer_scratch import InputError
-from transformer_scratch.metrics import _bleu_counts, corpus_bleu
+from transformer_scratch.metrics import bleu_counts, corpus_bleu
 from transformer_scratch.significance import Interval, _resample, bleu_interval, paired_bootstrap
 
 WORDS = "Die die Katze hat Tür geöffnet.".split()
@@ -66,7 +66,7 @@ def test_every_resample_equals_sacrebleus_in_float64():
     stats = np.array(oracle._extract_corpus_statistics(a, list(zip(*references))))
     draws = np.random.default_rng(12345).choice(len(a), size=(1000, len(a)))
     expected = [oracle._compute_score_from_stats(stats[d].sum(0).tolist()).score for d in draws]
-    ours = _resample(_bleu_counts(a, references, "13a", False), 1000, 12345)
+    ours = _resample(bleu_counts(a, references, "13a", False), 1000, 12345)
     assert 100 * ours == pytest.approx(expected, rel=0, abs=1e-9)
 
 

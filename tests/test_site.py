@@ -224,7 +224,8 @@ def test_each_notebook_can_be_downloaded(site):
 
 
 def test_chapters_and_checks_lead_to_each_other(site):
-    from transformer_scratch.practice import EXERCISES, _chapters
+    from transformer_scratch.practice import EXERCISES
+    from transformer_scratch.practice import chapters as _chapters
 
     for one in EXERCISES.values():
         page = outline(site / f"{one.chapter}.html")

@@ -11,8 +11,7 @@ from torch.testing import assert_close
 from transformer_scratch.data import Batch, pad
 from transformer_scratch.layers import FeedForward
 from transformer_scratch.modern import ModernConfig, ModernTransformer
-from transformer_scratch.runs._split_batches import can_split, split_backward
-from transformer_scratch.runs.acceleration import fused_teacher_forcing
+from transformer_scratch.runs.acceleration import can_split, fused_teacher_forcing, split_backward
 from transformer_scratch.train import accumulate
 
 pytestmark = pytest.mark.skipif(not torch.backends.openmp.is_available(), reason="needs OpenMP")

@@ -110,7 +110,7 @@ def test_the_default_recipe_ties_its_tables_on_few_pairs_unless_told(settings, p
 
 
 def test_an_architecture_is_one_line_of_the_table(monkeypatch):
-    table = architectures._ARCHITECTURES
+    table = architectures.ARCHITECTURES
     deep = table["transformer"]._replace(implies={"encoder_layers": 2})
     monkeypatch.setitem(table, "deep", deep)
     assert len(fit(architecture="deep").model.encoder) == 2

@@ -22,8 +22,9 @@ from transformer_scratch.lstm import LSTMConfig, LSTMSeq2Seq
 from transformer_scratch.masks import BOS, EOS, PAD
 from transformer_scratch.tokenizers import train_tokenizer
 from transformer_scratch.transformer import Transformer, TransformerConfig
-from transformer_scratch.translator import MAX_SOURCE_TOKENS, Translator, _search
-from transformer_scratch.translator import _translator as module
+from transformer_scratch.translator import MAX_SOURCE_TOKENS, Translator
+from transformer_scratch.translator import search as _search
+from transformer_scratch.translator import translating as module
 from transformer_scratch.translator.weights import weights_of
 
 LINES = ["the cat has opened the door", "cat", "the café has a door", "a cat has", "door the"]

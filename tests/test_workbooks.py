@@ -15,9 +15,10 @@ import pytest
 
 from transformer_scratch import InputError
 from transformer_scratch.cli import main
-from transformer_scratch.practice import EXERCISES, _chapters, check, my_pieces
-from transformer_scratch.practice._own_pieces import COURSE, file_name
-from transformer_scratch.practice._workbooks import workbooks
+from transformer_scratch.practice import EXERCISES, check, my_pieces
+from transformer_scratch.practice import chapters as _chapters
+from transformer_scratch.practice.own_pieces import COURSE, file_name
+from transformer_scratch.practice.workbooks import workbooks
 
 IMPORTS = """from collections import namedtuple
 from functools import cache

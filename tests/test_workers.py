@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_translator import LINES, build
 
-from transformer_scratch.translator import _batching, _search, _workers
+from transformer_scratch.translator import _batching, _workers
+from transformer_scratch.translator import search as _search
 
 pytestmark = pytest.mark.skipif(not torch.backends.openmp.is_available(), reason="needs OpenMP")
 

@@ -11,7 +11,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from . import _lazily
+from . import lazily
 from .transformer import Seq2Seq
 
 # %% ../nbs/further/compression.ipynb #635a3902
@@ -88,4 +88,4 @@ def _factorise(model: Seq2Seq, share: float) -> Seq2Seq:
 # %% ../nbs/further/compression.ipynb #2c7037f6
 # These two are offered here as well as by the toolkit module that defines them.
 _all_ = ["export_ctranslate2", "export_model"]
-__getattr__ = _lazily({"translator.exports": _all_})
+__getattr__ = lazily({"translator.exports": _all_})

@@ -10,7 +10,10 @@ __all__ = ['caption', 'settings_table', 'parameter_table', 'score_table', 'probe
 # %% ../nbs/06_results.ipynb #73c83bf7
 #| code-fold: true
 #| code-summary: "The module results"
-from transformer_scratch.figures._curves import (  # noqa: F401
+from transformer_scratch.figures.records import (  # noqa: F401  # noqa: F401
+    best_epoch_table,
+    caption,
+    parameter_table,
     plot_accuracy_by_epoch,
     plot_bleu_by_epoch,
     plot_bleu_by_length,
@@ -18,11 +21,6 @@ from transformer_scratch.figures._curves import (  # noqa: F401
     plot_loss_by_epoch,
     plot_loss_by_step,
     plot_metrics_by_step,
-)
-from transformer_scratch.figures._scores import (  # noqa: F401
-    best_epoch_table,
-    caption,
-    parameter_table,
     probe_table,
     score_table,
     settings_table,

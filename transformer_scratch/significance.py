@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import InputError
-from .metrics import _bleu, _bleu_counts
+from .metrics import _bleu, bleu_counts
 
 # %% ../nbs/further/significance.ipynb #af1c7b03
 def _resample(counts: np.ndarray, samples: int, seed: int) -> np.ndarray:
@@ -57,7 +57,7 @@ def bleu_interval(
 ) -> Interval:
     """Corpus BLEU with its bootstrap interval. `references[i]` lists those of `hypotheses[i]`."""
     _check_sampling(samples, seed)
-    counts = _bleu_counts(hypotheses, references, tokenize, lowercase)
+    counts = bleu_counts(hypotheses, references, tokenize, lowercase)
     return _interval(counts, _resample(counts, samples, seed))
 
 # %% ../nbs/further/significance.ipynb #ed32f5c7
@@ -86,7 +86,7 @@ def paired_bootstrap(
 ) -> Comparison:
     """Test whether two systems differ in BLEU by more than the luck of the test set."""
     _check_sampling(samples, seed)
-    counts = [_bleu_counts(hyp, references, tokenize, lowercase) for hyp in (hyp_a, hyp_b)]
+    counts = [bleu_counts(hyp, references, tokenize, lowercase) for hyp in (hyp_a, hyp_b)]
     scores = [_resample(system, samples, seed) for system in counts]  # one seed: paired
     a, b = map(_interval, counts, scores)
     return Comparison(a, b, _p_value(abs(scores[0] - scores[1]), abs(a.score - b.score)))

@@ -25,7 +25,7 @@ EDITS = {
     "_matches": [("seen[1:].max(0)", "seen[1:].sum(0)")],
     "_count": [(".argmin(", ".argmax(")],
     "_batches": [("group[-1:]", "group[:1]")],
-    "_bleu_counts": [("[:, 0]", "[:, 1]")],
+    "bleu_counts": [("[:, 0]", "[:, 1]")],
     "_check_bleu": [("range(8)", "range(9)")],
     "corpus_bleu": [("counts.sum(0)", "counts[0]")],
     "sentence_bleu": [(": True", ": False")],

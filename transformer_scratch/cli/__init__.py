@@ -6,7 +6,7 @@
 __all__ = ['main']
 
 # %% ../../nbs/toolkit/cli/index.ipynb #fdae65b1
-from .. import _lazily
+from .. import lazily
 
 _all_ = ["main"]
-__getattr__ = _lazily({"cli._program": _all_})
+__getattr__ = lazily({"cli.program": _all_})

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/toolkit/cli/main.ipynb #bcee1ce4
 import sys
 
-from ._program import main
+from .program import main
 
 if __name__ == "__main__" and __package__:  # under `python -m`, but not in this notebook
     sys.exit(main())

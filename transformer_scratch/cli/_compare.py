@@ -11,9 +11,9 @@ from typing import Annotated
 from typer import Argument
 
 from .. import InputError
-from . import _flags as flags
-from ._printing import print_comparison
+from . import flags
 from ._score import aligned
+from .flags import print_comparison
 
 # %% ../../nbs/toolkit/cli/compare.ipynb #5eb39fab
 def compare_command(
@@ -41,8 +41,8 @@ def compare_command(
     as_json: flags.AsJson = False,
 ) -> None:
     """Test whether two systems really differ in BLEU."""
-    from transformer_scratch.runs._run_data import Where
-    from transformer_scratch.runs._scoring import compare_models
+    from transformer_scratch.runs.run_data import Where
+    from transformer_scratch.runs.scoring import compare_models
 
     where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out)
     if models and not files:
@@ -60,8 +60,7 @@ def compare_command(
 def _compare_files(
     files: list[str], encoding: str | None, tokenize: str, lowercase: bool, as_json: bool
 ) -> None:
-    from transformer_scratch.runs._advice import advise_on_size
-    from transformer_scratch.runs._comparison import paired_test
+    from transformer_scratch.runs.advice import advise_on_size, paired_test
 
     references, a, b = aligned(files, encoding)
     result = paired_test(a, b, references, tokenize=tokenize, lowercase=lowercase)

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from .. import InputError
-from ._flags import AsJson, Encoding, HeldOut, Src, SrcFile, Tgt, TgtFile
+from .flags import AsJson, Encoding, HeldOut, Src, SrcFile, Tgt, TgtFile
 
 # %% ../../nbs/toolkit/cli/data.ipynb #596c837e
 def data_command(
@@ -31,8 +31,8 @@ def data_command(
     """Show what training would read from a corpus."""
     if not (data or src_file or tgt_file):
         raise InputError("Name a corpus or a path, as in: transformer-scratch data builtin")
-    from transformer_scratch.corpora._describing import describe
-    from transformer_scratch.runs._run_data import Where, read_corpus
+    from transformer_scratch.corpora.named import describe
+    from transformer_scratch.runs.run_data import Where, read_corpus
 
     facts = describe(read_corpus(Where(data, src, tgt, src_file, tgt_file, encoding, held_out)))
     print(json.dumps(facts, ensure_ascii=False) if as_json else "\n".join(_overview(facts)))
@@ -43,7 +43,7 @@ def _counts(counts: dict[str, int]) -> str:
 
 
 def _overview(facts: dict[str, Any]) -> Iterator[str]:
-    from transformer_scratch.runs._progress import corpus_title
+    from transformer_scratch.runs.process import corpus_title
 
     yield corpus_title(facts)
     yield f"Pairs    {facts['pairs']:,}: {_counts(facts['splits'])}"

@@ -6,8 +6,8 @@
 __all__ = ['evaluate_command']
 
 # %% ../../nbs/toolkit/cli/evaluate.ipynb #16a16a6b
-from . import _flags as flags
-from ._printing import print_scores
+from . import flags
+from .flags import print_scores
 
 # %% ../../nbs/toolkit/cli/evaluate.ipynb #e996f293
 def evaluate_command(
@@ -27,8 +27,8 @@ def evaluate_command(
     as_json: flags.AsJson = False,
 ) -> None:
     """Translate a corpus's test split, and score the result."""
-    from transformer_scratch.runs._run_data import Where
-    from transformer_scratch.runs._scoring import evaluate_model
+    from transformer_scratch.runs.run_data import Where
+    from transformer_scratch.runs.scoring import evaluate_model
 
     where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out)
     print_scores(evaluate_model(model, where, split, beam, device, tokenize, lowercase), as_json)

@@ -12,15 +12,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from .. import notice
-from ._flags import Model, flag, model_folder
-from ._printing import quoted
-from ..translator.exports import _FORMATS, export_model
+from .flags import Model, flag, model_folder, quoted
+from ..translator.exports import FORMATS, export_model
 
 # %% ../../nbs/toolkit/cli/export.ipynb #c670560c
 if TYPE_CHECKING:
     _Format = str
 else:
-    _Format = Literal[*sorted(_FORMATS)]  # the choices follow the table
+    _Format = Literal[*sorted(FORMATS)]  # the choices follow the table
 
 
 def export_command(

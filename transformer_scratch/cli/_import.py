@@ -12,7 +12,7 @@ from typing import Annotated
 from typer import Argument
 
 from .. import notice
-from ._flags import flag
+from .flags import flag
 
 # %% ../../nbs/toolkit/cli/import.ipynb #9535d3bb
 def import_command(
@@ -31,6 +31,6 @@ def import_command(
     from transformer_scratch.translator.imports import import_model
 
     translator = import_model(model, out, src=src, tgt=tgt, prefix=prefix)
-    licence = translator._origin["licence"] or "not stated in its files; ask its authors"
+    licence = translator.origin["licence"] or "not stated in its files; ask its authors"
     notice(f"Imported {model}, for {translator.src} to {translator.tgt}. Licence: {licence}.")
     print(out)

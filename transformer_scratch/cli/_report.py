@@ -11,7 +11,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from ._flags import flag
+from .flags import flag
 
 # %% ../../nbs/toolkit/cli/report.ipynb #08cf9ce5
 def report_command(

@@ -12,8 +12,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from .. import InputError
-from ._flags import AsJson, Encoding, Lowercase, Tokenize
-from ._printing import print_scores
+from .flags import AsJson, Encoding, Lowercase, Tokenize, print_scores
 
 # %% ../../nbs/toolkit/cli/score.ipynb #1d7f9b51
 def aligned(paths: Sequence[str], encoding: str | None) -> list[list[str]]:
@@ -45,7 +44,7 @@ def score_command(
 ) -> None:
     """Score translations against references."""
     from transformer_scratch.metrics import score, signature
-    from transformer_scratch.runs._advice import advise
+    from transformer_scratch.runs.advice import advise
 
     hypotheses, *files = aligned([hyp, *refs], encoding)
     references = list(zip(*files))

@@ -19,8 +19,7 @@ from typing import Any
 import typer
 
 from .. import notice
-from ._flags import NAME
-from ._printing import command_line
+from .flags import NAME, command_line
 
 # %% ../../nbs/toolkit/cli/stopping.ipynb #c4ff1746
 @contextmanager

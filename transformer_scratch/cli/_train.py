@@ -14,10 +14,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from . import _flags as flags
-from ._flags import flag
-from ._printing import print_comparison, print_scores
+from . import flags
 from ._stopping import resumable
+from .flags import flag, print_comparison, print_scores
 from ..runs.recipes import get_recipe, parse_settings
 
 if TYPE_CHECKING:  # this imports PyTorch
@@ -55,8 +54,8 @@ def train_command(
     device: flags.Device = "auto",
 ) -> None:
     """Train a translator, or fine-tune one with --set init=DIR."""
-    from transformer_scratch.runs._run_data import Where
-    from transformer_scratch.runs._training import carry_out, plan_run
+    from transformer_scratch.runs.run_data import Where
+    from transformer_scratch.runs.training import carry_out, plan_run
 
     lengths = {"minutes": minutes, "epochs": epochs, "steps": steps}
     settings = parse_settings(changes or []) | {k: v for k, v in lengths.items() if v is not None}
@@ -84,8 +83,8 @@ def _default_out(
 # %% ../../nbs/toolkit/cli/train.ipynb #b43b6e2c
 def _sum_up(out: Path, corpus: "Corpus", record: dict[str, Any]) -> None:
     from transformer_scratch.figures.report import write_report
-    from transformer_scratch.runs._progress import corpus_title
-    from transformer_scratch.translator._translator import Translator
+    from transformer_scratch.runs.process import corpus_title
+    from transformer_scratch.translator.translating import Translator
 
     translator, test = Translator.load(out), record["test"]
     for source, reference in [pair for pair in corpus.test if len(pair[0]) < 200][:3]:

@@ -15,8 +15,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from .. import InputError, notice
-from ._flags import Beam, Device, Encoding, Model, flag, model_folder
-from ._printing import quoted
+from .flags import Beam, Device, Encoding, Model, flag, model_folder, quoted
 
 # %% ../../nbs/toolkit/cli/translate.ipynb #08a8c46e
 def translate_command(
@@ -44,8 +43,8 @@ def translate_command(
     text = None if text == ["-"] else text
     from_stdin = not text and file in (None, "-")
     lines = _typed(text) if text else read_lines(file or "-", encoding)
-    from transformer_scratch.translator._translator import Translator
     from transformer_scratch.translator.devices import pick_device, tune_process
+    from transformer_scratch.translator.translating import Translator
 
     translator = Translator.load(model_folder(model), device)
     tune_process(pick_device(device), training=False)

@@ -13,8 +13,7 @@ from typing import Annotated
 from typer import Option
 
 from .. import notice
-from ._flags import flag
-from ._printing import command_line
+from .flags import command_line, flag
 from ..translator.storage import write_atomically
 
 # %% ../../nbs/toolkit/cli/workbook.ipynb #1adba6ac
@@ -25,7 +24,7 @@ def workbook_command(
     ] = False,
 ) -> None:
     """Write the course as notebooks to fill in, with checks and hints."""
-    from transformer_scratch.practice._workbooks import workbooks
+    from transformer_scratch.practice.workbooks import workbooks
 
     out = out.expanduser()
     for name, text in workbooks(for_teachers=nbgrader).items():

@@ -6,14 +6,12 @@
 __all__ = ['PROBES', 'builtin_corpus', 'data_folder', 'load_corpus', 'describe']
 
 # %% ../../nbs/toolkit/corpora/index.ipynb #9d1f3017
-from .. import _lazily
+from .. import lazily
 
 _all_ = ["PROBES", "builtin_corpus", "data_folder", "load_corpus", "describe"]
-__getattr__ = _lazily(
+__getattr__ = lazily(
     {
-        "corpora._named": ["PROBES", "builtin_corpus"],
-        "corpora._downloads": ["data_folder"],
-        "corpora._loading": ["load_corpus"],
-        "corpora._describing": ["describe"],
+        "corpora.named": ["PROBES", "builtin_corpus", "data_folder", "describe"],
+        "corpora.loading": ["load_corpus"],
     }
 )

@@ -20,12 +20,10 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-from .. import InputError, notice, results
-from .. import _argument as argument
-from ._curves import _overlay
-from ._scores import _Record, _Records
+from .. import InputError, argument, notice, results
 from .diagram import architecture_diagram
 from .plots import _styled, _Table, table
+from .records import _overlay, _Record, _Records
 from ..runs.records import load_record
 from ..translator.storage import write_atomically
 

@@ -6,7 +6,7 @@
 __all__ = ['EXERCISES', 'check', 'my_pieces', 'with_weights']
 
 # %% ../../nbs/toolkit/practice/index.ipynb #340c62c9
-from .. import _lazily
+from .. import lazily
 
 _all_ = ["EXERCISES", "check", "my_pieces", "with_weights"]
-__getattr__ = _lazily({"practice._check": _all_[:2], "practice._own_pieces": _all_[2:]})
+__getattr__ = lazily({"practice.checking": _all_[:2], "practice.own_pieces": _all_[2:]})

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..masks import causal_mask
-from ._exercise import Case, Exercise, Mistake, case
+from .exercise import Case, Exercise, Mistake, case
 
 
 def numbers(*shape: int) -> Tensor:

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from ..masks import causal_mask
-from ._exercise import Case, Exercise, Mistake, case
 from ._exercises_attention import last_hidden, numbers
+from .exercise import Case, Exercise, Mistake, case
 from ..transformer import TransformerConfig
 
 # %% ../../nbs/toolkit/practice/exercises_model.ipynb #b3cdd42e

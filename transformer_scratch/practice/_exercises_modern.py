@@ -8,7 +8,7 @@ __all__ = ['rms_norm', 'gated_feed_forward', 'rotate', 'top_p']
 # %% ../../nbs/toolkit/practice/exercises_modern.ipynb #d2946863
 import torch
 
-from ._exercise import Exercise, Mistake, case
+from .exercise import Exercise, Mistake, case
 
 # %% ../../nbs/toolkit/practice/exercises_modern.ipynb #8dca2c27
 rms_norm = Exercise(

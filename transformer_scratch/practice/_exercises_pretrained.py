@@ -8,7 +8,7 @@ __all__ = ['bucket', 'reordered_rows']
 # %% ../../nbs/toolkit/practice/exercises_pretrained.ipynb #e3f734a4
 import torch
 
-from ._exercise import Exercise, Mistake, case
+from .exercise import Exercise, Mistake, case
 
 # %% ../../nbs/toolkit/practice/exercises_pretrained.ipynb #f6692358
 bucket = Exercise(

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ._exercise import Case, Exercise, Mistake, case
+from .exercise import Case, Exercise, Mistake, case
 
 
 def _letters(count: int, alphabet: str = "abc") -> list[str]:

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 from ..data import Batch
 from ..masks import BOS, EOS, PAD, padding_mask
-from ._exercise import Case, Exercise, Mistake, case
 from ._exercises_attention import numbers
+from .exercise import Case, Exercise, Mistake, case
 from ..transformer import Memory, Seq2Seq
 
 # %% ../../nbs/toolkit/practice/exercises_training.ipynb #15648c20

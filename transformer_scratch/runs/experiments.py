@@ -19,15 +19,10 @@ import numpy as np
 import torch
 
 from .. import InputError
-from ..corpora._named import PROBES
+from ..corpora.named import PROBES
 from ..data import Batch, Corpus
 from ..masks import UNK
-from ._comparison import paired_test
-from ._held_out import keep_pairs
-from ._process import borrowed_process, seed_the_others
-from ._progress import Display, announce
-from ._run_data import Where, note_paths
-from ._run_folder import claim, identify, require_same_model
+from .advice import paired_test
 from transformer_scratch.runs.assembly import (
     TrainingData,
     _Average,
@@ -44,13 +39,15 @@ from transformer_scratch.runs.checkpoints import (
     seed_step,
 )
 from .parallel import World, join_world
+from .process import Display, announce, borrowed_process, seed_the_others
 from .recipes import Recipe
 from .records import History, environment, load_record
+from .run_data import Where, note_paths
+from .run_folder import claim, identify, require_same_model
+from .scoring import keep_pairs
 from ..train import inverse_sqrt_decay, linear_decay, train
 from ..transformer import Seq2Seq, count_parameters
-from ..translator._trained_on import digests
-from ..translator._translator import Translator
-from ..translator.architectures import _Maker, _own_name, model_spec
+from ..translator.architectures import Maker, model_spec, own_name
 from ..translator.devices import pick_device
 from transformer_scratch.translator.evaluation import (
     _bleu,
@@ -59,7 +56,9 @@ from transformer_scratch.translator.evaluation import (
     validate,
     within_limit,
 )
+from ..translator.folder import digests
 from ..translator.storage import read_json, write_atomically, write_json
+from ..translator.translating import Translator
 from ..translator.weights import set_weights, weights_of
 
 # %% ../../nbs/toolkit/runs/experiments.ipynb #b826c84a
@@ -107,7 +106,7 @@ class _Run:
         seed: int,
         device: torch.device,
         world: World,
-        make: _Maker | None,
+        make: Maker | None,
     ) -> None:
         self.recipe, self.out, self.seed, self.world = recipe, out, seed, world
         self.checkpoint = out / "checkpoint.safetensors"
@@ -129,17 +128,17 @@ class _Run:
         self.test = within_limit(self.best, corpus.test, "test")
         self.pace = _Pace(recipe, self.history, self.data.steps_per_epoch)
 
-    def _copy(self, make: _Maker | None) -> Seq2Seq:
+    def _copy(self, make: Maker | None) -> Seq2Seq:
         _seed(self.seed, 0)  # in case it draws numbers that are not saved
         return _twin(self.best.model, make)
 
 # %% ../../nbs/toolkit/runs/experiments.ipynb #d54d70e0
 def _name_if_own(translator: Translator) -> str | None:
     spec = model_spec(translator.model)
-    return _own_name(spec) if spec["architecture"] == "own" else None
+    return own_name(spec) if spec["architecture"] == "own" else None
 
 
-def _stored(out: Path, make: _Maker | None) -> Translator:
+def _stored(out: Path, make: Maker | None) -> Translator:
     """The translator in a run's folder, if `make` makes the model that the run was training."""
     translator = Translator.load(out, model=make)  # which refuses the wrong one for an own model
     if make and read_json(out / "config.json")["architecture"] != "own":
@@ -288,7 +287,7 @@ def _finish(run: _Run, identity: dict[str, Any], device: torch.device) -> dict[s
 # %% ../../nbs/toolkit/runs/experiments.ipynb #4f1eee2b
 #| code-fold: true
 #| code-summary: "Before the first step"
-def _open(out: Path, make: _Maker | None, world: World) -> bool:
+def _open(out: Path, make: Maker | None, world: World) -> bool:
     """Whether the run in `out` has finished. Its model file is mended first, if it needs it."""
     finished, checkpoint = (out / "record.json").exists(), out / "checkpoint.safetensors"
     if world.rank == 0 and checkpoint.exists():
@@ -303,14 +302,14 @@ def _open(out: Path, make: _Maker | None, world: World) -> bool:
 
 def _begin(run: _Run, corpus: Corpus, identity: dict[str, Any], where: Where | None) -> None:
     """Write what is known about a run before its first step."""
-    out, known = run.out, run.best._trained_on
+    out, known = run.out, run.best.trained_on
     if not run.history.step and (out / "run.json").exists():
         require_same_model(out, read_json(out / "run.json").get("own_model"), run.own)
     write_json(out / "run.json", identity | {"own_model": run.own})
     note_paths(out, where, corpus, run.recipe.init)
     keep_pairs(out, corpus)
     ours = digests(run.data._sources(corpus))
-    run.best._trained_on = np.unique(ours) if known is None else np.union1d(known, ours)
+    run.best.trained_on = np.unique(ours) if known is None else np.union1d(known, ours)
     if run.recipe.init and not run.history.step:
         _translate_before(run)
 
@@ -324,7 +323,7 @@ def run_experiment(
     resume: bool = False,
     device: str = "auto",
     progress: bool = True,
-    model: _Maker | None = None,
+    model: Maker | None = None,
     _where: Where | None = None,
 ) -> dict[str, Any] | None:
     """Train by `recipe` into the folder `out`, test the best model, and return the record.

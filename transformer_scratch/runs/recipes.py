@@ -128,9 +128,9 @@ _LENGTHS = ("minutes", "epochs", "steps")
 def _choices(name: str, value: str) -> Sequence[str]:
     """What a setting of text may be. Only a new architecture makes us load the models' table."""
     if name == "architecture" and value not in _CHOICES[name]:
-        from transformer_scratch.translator.architectures import _ARCHITECTURES
+        from transformer_scratch.translator.architectures import ARCHITECTURES
 
-        return list(_ARCHITECTURES)
+        return list(ARCHITECTURES)
     return _CHOICES.get(name, [value])
 
 

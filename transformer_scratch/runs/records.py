@@ -18,8 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import transformer_scratch
-from .. import InputError, _book
-from .. import _argument as argument
+from .. import InputError, argument, book_folder
 from ..translator.storage import read_json
 
 if TYPE_CHECKING:  # these import PyTorch, and reading a record does not need it
@@ -145,7 +144,7 @@ class History:
         return {"step": list(steps), "loss": [self.losses[step - 1] for step in steps]}
 
 # %% ../../nbs/toolkit/runs/records.ipynb #60fcfdc4
-RECORDS = _book() / "results"  # the runs that the book's figures are drawn from
+RECORDS = book_folder() / "results"  # the runs that the book's figures are drawn from
 
 
 def load_record(path: str | Path) -> dict[str, Any]:

@@ -6,7 +6,7 @@
 __all__ = ['BUNDLED_MODEL', 'MAX_SOURCE_TOKENS', 'Translator']
 
 # %% ../../nbs/toolkit/translator/index.ipynb #e0e9010e
-from .. import _lazily
+from .. import lazily
 
 _all_ = ["BUNDLED_MODEL", "MAX_SOURCE_TOKENS", "Translator"]
-__getattr__ = _lazily({"translator._translator": _all_})
+__getattr__ = lazily({"translator.translating": _all_})

@@ -18,10 +18,10 @@ from ..data import Batch, EncodedPairs, Pair, batches_by_tokens
 from ..significance import bleu_interval
 from ..train import Loss, Scores, loss_totals, teacher_forcing
 from ..transformer import Seq2Seq
-from ._modes import _evaluating, _unwrapped
-from ._search import _best_stepper
-from ._trained_on import count_trained_on
-from ._translator import MAX_SOURCE_TOKENS, Translator
+from .folder import count_trained_on
+from .modes import evaluating, unwrapped
+from .search import _best_stepper
+from .translating import MAX_SOURCE_TOKENS, Translator
 
 # %% ../../nbs/toolkit/translator/evaluation.ipynb #fcb34062
 @torch.no_grad()
@@ -39,11 +39,11 @@ def free_running(model: Seq2Seq, batch: Batch, smoothing: float = 0.1) -> Tensor
 @torch.inference_mode()
 def _predictions(model: Seq2Seq, data: EncodedPairs, loss: Loss) -> Scores:
     """Scores over all of `data`, in which every token counts the same, whatever its batch."""
-    model = _unwrapped(model)
+    model = unwrapped(model)
     device = model.output.weight.device
     budget = 2000 if device.type != "cuda" else 100_000 if loss is free_running else 8000
     batches = (data.batch(rows).to(device) for rows in batches_by_tokens(data.lengths, budget))
-    with _evaluating(model):
+    with evaluating(model):
         return Scores.from_totals(torch.stack([loss(model, batch) for batch in batches]).sum(0))
 
 
@@ -160,7 +160,7 @@ def evaluate(
         "bleu_lowercase": lowered["bleu"],
         "bleu_lowercase_interval": lowered["bleu_interval"],
         "exact": exact / len(pairs),
-        "trained_on": count_trained_on(translator._trained_on, [source for source, _ in pairs]),
+        "trained_on": count_trained_on(translator.folder, [source for source, _ in pairs]),
         "beam": beam,
         "tokens_per_second": speed,
         "signature": metrics.signature(1, **options),

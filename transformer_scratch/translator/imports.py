@@ -16,14 +16,12 @@ from .. import InputError
 from ..metrics import pick_tokenize
 from ..pretrained import _pour
 from ..transformer import Seq2Seq
-from ._families import FAMILIES, Plan
-from ._imported_tokenizer import ImportedTokenizer
-from ._published import Checkpoint
-from ._tasks import choose_task
-from ._translator import Translator
-from .architectures import _new_model
-from .exports import _publish
+from .architectures import new_model
+from .exports import publish_folder
+from .families import FAMILIES, Checkpoint, Plan, choose_task
+from .imported_tokenizer import ImportedTokenizer
 from .storage import require_empty
+from .translating import Translator
 
 # %% ../../nbs/toolkit/translator/imports.ipynb #11ac716b
 def _family(config: dict[str, Any]) -> str:
@@ -43,7 +41,7 @@ def _model(family: str, plan: Plan, weights: dict[str, Tensor]) -> Seq2Seq:
     )
     settings = plan.settings | {"tied": source.equal(target) and source.equal(output)}
     with torch.random.fork_rng(devices=[]):  # importing leaves the caller's random numbers alone
-        model = _new_model(family, len(source), len(target), settings)
+        model = new_model(family, len(source), len(target), settings)
     _pour(weights, model)
     if not all(weight.isfinite().all() for weight in model.parameters()):
         raise InputError("Some of its weights are NaN or infinite.")
@@ -59,7 +57,7 @@ def _convert(checkpoint: Checkpoint, *asked: str | None) -> Translator:
     model = _model(family, plan, plan.convert(checkpoint.tensors()))
     script = pick_tokenize(target.model.id_to_piece(list(range(len(target.model)))))
     origin = checkpoint.origin()
-    return Translator(model, source, target, task.src, task.tgt, tokenize=script, _origin=origin)
+    return Translator(model, source, target, task.src, task.tgt, tokenize=script, origin=origin)
 
 # %% ../../nbs/toolkit/translator/imports.ipynb #0de087df
 def import_model(
@@ -86,6 +84,6 @@ def import_model(
         raise InputError(
             f"Cannot import {model}, whose files do not fit together. {cause}"
         ) from error
-    _publish(translator.save, out)
+    publish_folder(translator.save, out)
     translator.folder = out.absolute()
     return translator
