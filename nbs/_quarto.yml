@@ -23,6 +23,7 @@ website:
           - further/lstm.ipynb
           - further/optimizers.ipynb
           - further/significance.ipynb
+          - further/cache.ipynb
           - further/speed.ipynb
           - further/compression.ipynb
           - further/scale.ipynb
@@ -40,6 +41,7 @@ website:
           - manual/python.*
           - manual/change-the-model.*
           - manual/commands.*
+          - manual/pasted-text.*
           - manual/published-models.*
           - manual/recipes.*
           - manual/own-data.*

@@ -23,7 +23,7 @@ from execnb.nbio import NbCell, mk_cell, read_nb, write_nb
 from nbdev.processors import FilterDefaults
 from site_address import PLACE, stamp
 from site_live import add_live_page
-from site_navigation import add_redirects, configure, moved_pages, title
+from site_navigation import configure, title
 from site_search import replace_search
 
 from transformer_scratch.figures.plots import explorer_script
@@ -159,7 +159,7 @@ def build(out: Path) -> None:
         stage, site = Path(folder, "nbs"), Path(folder, "nbs", "_site")
         shutil.copytree(NOTEBOOKS, stage, ignore=shutil.ignore_patterns(".*", "__*"))
         pages = configure(stage)
-        notebooks, moved = [page for page in pages if page.endswith(".ipynb")], moved_pages(pages)
+        notebooks = [page for page in pages if page.endswith(".ipynb")]
         with (stage / "manual" / "api.qmd").open("a", encoding="utf-8") as api:
             api.write(reference(chapter_links(notebooks)))
         for manual in (stage / "manual").glob("*.qmd"):
@@ -175,7 +175,6 @@ def build(out: Path) -> None:
             stamp(site, SETTINGS["git_url"], SETTINGS["branch"])
         fit_for_disk(site)
         replace_search(site, pages)
-        add_redirects(site, moved)
         add_live_page(site)
         (site / ".nojekyll").touch()
         (site / MANIFEST).write_text(json.dumps(sources, indent=1) + "\n", encoding="utf-8")

@@ -1,7 +1,5 @@
-"""Where each page of the site is: its place in the sidebar, and the addresses that it once had."""
+"""Each page's place in the site's sidebar."""
 
-import json
-import posixpath
 import re
 import sys
 from collections.abc import Iterator
@@ -9,21 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from check_docs import ROOT
 from execnb.nbio import read_nb
-
-MOVED = ROOT / "nbs" / "site" / "moved.json"  # old page -> new page, both without their suffix
-REDIRECT = """<!doctype html>
-<html lang="en-GB">
-<meta charset="utf-8">
-<title>This page has moved</title>
-<link rel="canonical" href="{to}">
-<link rel="icon" href="data:,">
-<script>location.replace("{to}" + location.search + location.hash)</script>
-<noscript><meta http-equiv="refresh" content="0; url={to}"></noscript>
-<p>This page has moved to <a href="{to}">a new address</a>.</p>
-</html>
-"""
 
 
 def title(notebook: Path) -> str:
@@ -66,21 +50,3 @@ def configure(stage: Path) -> list[str]:
             sys.exit(f"nbs/{name} has no place in the sidebar: add it to nbs/_quarto.yml.")
     (stage / "_quarto.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
     return pages
-
-
-def moved_pages(pages: list[str]) -> dict[str, str]:
-    """The table of moves, once each is known to lead from no page to a page."""
-    moved = json.loads(MOVED.read_text(encoding="utf-8"))
-    present = {posixpath.splitext(page)[0] for page in pages}
-    if wrong := [old for old, new in moved.items() if old in present or new not in present]:
-        sys.exit(f"In nbs/site/moved.json, {', '.join(wrong)} must lead from no page to a page.")
-    return moved
-
-
-def add_redirects(site: Path, moved: dict[str, str]) -> None:
-    """Leave a page at each old address. Its link is relative, so it works from disk too."""
-    for old, new in moved.items():
-        page = site / f"{old}.html"
-        page.parent.mkdir(parents=True, exist_ok=True)
-        to = posixpath.relpath(f"{new}.html", posixpath.dirname(old) or ".")
-        page.write_text(REDIRECT.format(to=to), encoding="utf-8")
