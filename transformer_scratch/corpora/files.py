@@ -300,6 +300,7 @@ def read_parallel(
     src_file: str | Path | None = None,
     tgt_file: str | Path | None = None,
     encoding: str | None = None,
+    trust_alignment: bool = False,
 ) -> ParallelText:
     """The pairs in a folder, an archive, a table, or the two files whose names start with `path`.
 
