@@ -14,7 +14,7 @@ from transformer_scratch.data import pad
 from transformer_scratch.masks import BOS, EOS
 from transformer_scratch.translator import Translator, _listed_attention
 from transformer_scratch.translator import search as _search
-from transformer_scratch.translator.modes import evaluating
+from transformer_scratch.translator.search import evaluating
 
 BEAM = 5
 Ids = list[list[int]]

@@ -24,24 +24,18 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from . import InputError
-from .decoding import _KeyValueCache, _likeliest, _sampler
+from .cache import KeyValueCache
+from .decoding import Sampler
 from transformer_scratch.layers import (
-    _POSITIONS,
-    _STOCK,
+    MAX_POSITIONS,
     Embedding,
     EncoderLayer,
     FeedForward,
+    LayerNorm,
     Parts,
 )
 from .masks import causal_mask
 from .modern import GatedFeedForward, RMSNorm, RotaryAttention
-
-# %% ../nbs/further/language_model.ipynb #72205159
-class _Layer(EncoderLayer):
-    def forward(self, x: Tensor, mask: Tensor, cache: Any = None) -> Tensor:
-        first, second = self.residuals
-        x = first(x, lambda y: self.self_attention(y, y, mask, cache))
-        return second(x, self.feed_forward)
 
 # %% ../nbs/further/language_model.ipynb #bc01f211
 @dataclass(frozen=True)
@@ -60,25 +54,25 @@ class LanguageModelConfig:
 class LanguageModel(nn.Module):
     """At each position, the logits of the token that comes next: (B, T) -> (B, T, V)."""
 
-    def __init__(self, config: LanguageModelConfig, parts: Parts = _STOCK) -> None:
+    def __init__(self, config: LanguageModelConfig, parts: Parts | None = None) -> None:
         super().__init__()
         self.config = c = config
-        self.embedding = Embedding(c.vocab, c.width, positions=parts.positions)
+        self.embedding = Embedding(c.vocab, c.width)
         self.layers = nn.ModuleList(
-            _Layer(c.width, c.heads, c.feed_forward, pre_norm=True, parts=parts)
-            for _ in range(c.layers)
+            EncoderLayer(c.width, c.heads, c.feed_forward, pre_norm=True) for _ in range(c.layers)
         )
-        self.norm, self.output = parts.norm(c.width), nn.Linear(c.width, c.vocab, bias=False)
+        self.norm, self.output = LayerNorm(c.width), nn.Linear(c.width, c.vocab, bias=False)
         if c.tied:
             self.output.weight = self.embedding.weight
+        if parts:
+            parts.swap_into(self)
 
-    def forward(self, tokens: Tensor, cache: Any = None) -> Tensor:
-        start = 0 if cache is None else cache.advance(tokens)  # how many tokens came before
-        if (end := start + tokens.size(1)) > self.config.context:
-            raise InputError(f"{end} tokens do not fit in a context of {self.config.context}.")
-        x, mask = self.embedding(tokens, start), causal_mask(end, tokens.device)[start:]
+    def forward(self, tokens: Tensor) -> Tensor:
+        if (length := tokens.size(1)) > self.config.context:
+            raise InputError(f"{length} tokens do not fit in a context of {self.config.context}.")
+        x, mask = self.embedding(tokens), causal_mask(length, tokens.device)
         for layer in self.layers:
-            x = layer(x, mask, cache)
+            x = layer(x, mask)
         return self.output(self.norm(x))
 
 # %% ../nbs/further/language_model.ipynb #8d526aae
@@ -92,19 +86,6 @@ def llama_parts(kv_heads: int = 0, base: float = 10_000, eps: float = 1e-5) -> P
     )
 
 # %% ../nbs/further/language_model.ipynb #49a96d75
-class _TextCache(_KeyValueCache):
-    """The keys and values of one growing text."""
-
-    def __init__(self) -> None:
-        self.length, self.target = 0, {}
-
-    def advance(self, tokens: Tensor) -> int:
-        """Note the positions of the new tokens, and give the first."""
-        start, self.length = self.length, self.length + tokens.size(1)
-        self.time: Any = torch.arange(start, self.length, device=tokens.device)
-        return start
-
-# %% ../nbs/further/language_model.ipynb #b018198f
 @torch.inference_mode()
 def generate(
     model: LanguageModel,
@@ -120,11 +101,13 @@ def generate(
     """Up to `limit` ids that continue `prompt`, until `stop`. A temperature of 0 is greedy."""
     if len(prompt) == 0 or not 0 <= min(prompt) <= max(prompt) < model.config.vocab:
         raise InputError(f"A prompt is at least one id, each from 0 to {model.config.vocab - 1}.")
-    choose = _likeliest if temperature == 0 else _sampler(temperature, top_k, top_p, generator)
-    cache, written = _TextCache(), list[int]()
+    choose = Sampler(top_k=1) if temperature == 0 else Sampler(temperature, top_k, top_p, generator)
+    cache, written = KeyValueCache(model), list[int]()
     tokens = torch.as_tensor(prompt, device=model.output.weight.device)[None]
-    while len(written) < limit and (not written or cache.length < model.config.context):
-        tokens = choose(model(tokens, cache)[:, -1])  # the whole prompt, then one token at a time
+    while len(written) < limit and (not written or cache.time < model.config.context):
+        logits = cache.model(tokens)[:, -1]  # the whole prompt, then one token at a time
+        cache.advance(tokens.size(1))
+        tokens = choose(logits)
         if tokens.item() == stop:
             break
         written.append(int(tokens))
@@ -146,10 +129,10 @@ class _AnyFeedForward(FeedForward):
 
 
 def _gpt2(about: dict[str, Any], tied: bool) -> LanguageModel:
-    width, context = about["n_embd"], min(about["n_positions"], _POSITIONS)
+    width, context = about["n_embd"], min(about["n_positions"], MAX_POSITIONS)
     sizes = width, about["n_head"], about.get("n_inner") or 4 * width, about["n_layer"]
     parts = Parts(
-        norm=partial(nn.LayerNorm, eps=about["layer_norm_epsilon"]),
+        norm=partial(LayerNorm, eps=about["layer_norm_epsilon"]),
         feed_forward=partial(_AnyFeedForward, activation=_gelu),
         positions=lambda _, width: nn.Parameter(torch.zeros(about["n_positions"], width)),
     )
@@ -159,7 +142,7 @@ def _gpt2(about: dict[str, Any], tied: bool) -> LanguageModel:
 def _llama(about: dict[str, Any], tied: bool) -> LanguageModel:
     names = "vocab_size hidden_size num_attention_heads intermediate_size num_hidden_layers"
     sizes: list[Any] = [about[name] for name in names.split()]
-    sizes += [min(about["max_position_embeddings"], _POSITIONS), tied]
+    sizes += [min(about["max_position_embeddings"], MAX_POSITIONS), tied]
     kv_heads, base = about.get("num_key_value_heads") or 0, about.get("rope_theta", 10_000)
     parts = llama_parts(kv_heads, base, about["rms_norm_eps"])
     return LanguageModel(LanguageModelConfig(*sizes), parts)

@@ -7,7 +7,6 @@ __all__ = ['lstm_cell', 'LSTMConfig', 'LSTMSeq2Seq']
 
 # %% ../nbs/further/lstm.ipynb #ca8ebf57
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -122,11 +121,6 @@ class LSTMSeq2Seq(Seq2Seq):
         x = x if context is None else torch.cat([x, context], -1)
         return self.combine(self.dropout(x))
 
-    def decode(self, target: Tensor, memory: Memory, cache: Any = None) -> Tensor:
-        if cache is None:
-            x, _ = self.recur(target, self.first_state(memory))
-            return self.read_out(x, self.attention(x, *memory) if self.attention else None)
-        state = cache.state.flatten(0, 1) if cache.time else self.first_state(memory)
-        x, state = self.recur(target.reshape(-1, 1), state)  # one step of each hypothesis
-        x, cache.state = x.reshape(*target.shape, -1), state.unflatten(0, target.shape)
-        return self.read_out(x, self.attention(x, *memory, cache) if self.attention else None)
+    def decode(self, target: Tensor, memory: Memory) -> Tensor:
+        x, _ = self.recur(target, self.first_state(memory))
+        return self.read_out(x, self.attention(x, *memory) if self.attention else None)

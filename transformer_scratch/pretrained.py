@@ -11,9 +11,8 @@ __all__ = ['position_buckets', 'RelativeBias', 'T5Config', 'T5', 'MarianConfig',
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -21,6 +20,7 @@ from torch import Tensor, nn
 
 from . import InputError
 from .attention import MultiHeadAttention
+from .cache import Positions
 from .language_model import _AnyFeedForward, _gelu
 from .layers import Parts, sinusoids
 from .modern import GatedFeedForward, RMSNorm
@@ -57,17 +57,16 @@ class RelativeBias(nn.Module):
     def __init__(self, heads: int, causal: bool, buckets: int = 32, far: int = 128) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(buckets, heads))
-        self.causal, self.far = causal, far
+        self.causal, self.far, self.positions = causal, far, Positions()
 
     def of(self, offsets: Tensor) -> Tensor:
         """The bias of these offsets: (B, T, S) -> (B, H, T, S)."""
         buckets = position_buckets(offsets, self.causal, len(self.weight), self.far)
         return F.embedding(buckets, self.weight).permute(0, 3, 1, 2)
 
-    def forward(self, mask: Any) -> Any:
-        if not isinstance(mask, Tensor):  # the toolkit's faster cache has its own kind of mask
-            return mask.plus(self.of)
-        return torch.where(mask, self.of(_offsets(mask, self.causal)), -math.inf)
+    def forward(self, mask: Tensor) -> Tensor:
+        queries, keys = self.positions(mask.flatten(0, -2))  # a mask has a column for each token
+        return torch.where(mask, self.of((keys - queries[:, None])[None]), -math.inf)
 
 # %% ../nbs/further/pretrained.ipynb #fe0b71a3
 class _T5Attention(MultiHeadAttention):
@@ -80,8 +79,8 @@ class _T5Attention(MultiHeadAttention):
         self.output = nn.Linear(inner, width)
         self.position_bias: nn.Module = nn.Identity()  # cross-attention has none
 
-    def mix(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
-        return super().mix(queries, keys, values, self.position_bias(mask))
+    def forward(self, x: Tensor, context: Tensor, mask: Tensor | None = None) -> Tensor:
+        return super().forward(x, context, self.position_bias(mask))
 
 # %% ../nbs/further/pretrained.ipynb #be68e09f
 #| code-fold: true
@@ -124,7 +123,11 @@ class T5(Transformer):
     """The encoder-decoder of Raffel et al. (2020), made of the course's layers."""
 
     def __init__(self, config: T5Config) -> None:
-        c, attention = config, partial(_T5Attention, head_width=config.head_width)
+        c = config
+
+        def attention(width: int, _: int, dropout: float) -> nn.Module:
+            return _T5Attention(width, c.heads, dropout, c.head_width)
+
         parts = Parts(
             norm=partial(RMSNorm, eps=c.norm_eps),
             feed_forward=_feed_forward(c.activation, c.gated),
@@ -132,7 +135,8 @@ class T5(Transformer):
             self_attention=attention,
             cross_attention=attention,
         )
-        super().__init__(c, parts)
+        super().__init__(replace(c, heads=1), parts)  # our own heads must divide the width
+        self.config = c
         for layers, causal in (self.encoder, False), (self.decoder, True):
             bias = RelativeBias(c.heads, causal, c.buckets, c.far)
             for layer in layers:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from . import InputError
-from .layers import _STOCK, DecoderLayer, Embedding, EncoderLayer, Parts
+from .layers import DecoderLayer, Embedding, EncoderLayer, LayerNorm, Parts
 from .masks import causal_mask, padding_mask
 
 # %% ../nbs/02a_transformer.ipynb #a3b9fc8e
@@ -67,34 +67,33 @@ class TransformerConfig:
         if self.tied and self.source_vocab != self.target_vocab:
             raise InputError("Tied tables need one vocabulary for source and target.")
 
-# %% ../nbs/02a_transformer.ipynb #98e25dd1
-def _stack(layer: Any, depth: int, c: TransformerConfig, parts: Parts) -> nn.ModuleList:
-    """`depth` layers of one kind, each with random weights of its own."""
-    options = dict(dropout=c.dropout, inner_dropout=c.inner_dropout, pre_norm=c.pre_norm)
-    layers = nn.ModuleList(
-        layer(c.width, c.heads, c.feed_forward, parts=parts, **options) for _ in range(depth)
-    )
-    for module in layers.modules():
-        if isinstance(module, nn.Linear) and module.bias is not None:
-            nn.init.zeros_(module.bias)
-    return layers
-
 # %% ../nbs/02a_transformer.ipynb #dce0a95c
 class Transformer(Seq2Seq):
     """The encoder-decoder of Vaswani et al. (2017)."""
 
-    def __init__(self, config: TransformerConfig, parts: Parts = _STOCK) -> None:
+    def __init__(self, config: TransformerConfig, parts: Parts | None = None) -> None:
         super().__init__()
         self.config = c = config
-        self.source_embedding = Embedding(c.source_vocab, c.width, c.dropout, parts.positions)
-        self.target_embedding = Embedding(c.target_vocab, c.width, c.dropout, parts.positions)
-        self.encoder = _stack(EncoderLayer, c.encoder_layers, c, parts)
-        self.decoder = _stack(DecoderLayer, c.decoder_layers, c, parts)
-        final_norm = parts.norm if c.pre_norm else nn.Identity  # post-norm already ends in one
+        self.source_embedding = Embedding(c.source_vocab, c.width, c.dropout)
+        self.target_embedding = Embedding(c.target_vocab, c.width, c.dropout)
+        sizes = c.width, c.heads, c.feed_forward
+        options: Any = dict(dropout=c.dropout, inner_dropout=c.inner_dropout, pre_norm=c.pre_norm)
+        self.encoder = nn.ModuleList(
+            EncoderLayer(*sizes, **options) for _ in range(c.encoder_layers)
+        )
+        self.decoder = nn.ModuleList(
+            DecoderLayer(*sizes, **options) for _ in range(c.decoder_layers)
+        )
+        final_norm = LayerNorm if c.pre_norm else nn.Identity  # post-norm already ends in one
         self.encoder_norm, self.decoder_norm = final_norm(c.width), final_norm(c.width)
         self.output = nn.Linear(c.width, c.target_vocab, bias=False)
         if c.tied:
             self.output.weight = self.target_embedding.weight = self.source_embedding.weight
+        if parts:
+            parts.swap_into(self)
+        for module in self.modules():
+            if isinstance(module, nn.Linear) and module.bias is not None:
+                nn.init.zeros_(module.bias)
 
     def encode(self, source: Tensor) -> Memory:
         x, mask = self.source_embedding(source), padding_mask(source)
@@ -102,15 +101,11 @@ class Transformer(Seq2Seq):
             x = layer(x, mask)
         return Memory(self.encoder_norm(x), mask)
 
-    def decode(self, target: Tensor, memory: Memory, cache: Any = None) -> Tensor:
-        if cache is None:  # padding comes last, so the causal mask hides it from real tokens too
-            x, mask = self.target_embedding(target), causal_mask(target.size(1), target.device)
-        else:  # while decoding, each column is a rival for the one newest position
-            x = self.target_embedding(target.reshape(-1, 1), cache.time).view(*target.shape, -1)
-            mask = cache.mask
-        cached = {} if cache is None else {"cache": cache}
+    def decode(self, target: Tensor, memory: Memory) -> Tensor:
+        # Padding comes last, so the causal mask hides it from the real tokens too.
+        x, mask = self.target_embedding(target), causal_mask(target.size(1), target.device)
         for layer in self.decoder:
-            x = layer(x, mask, memory.states, memory.mask, **cached)
+            x = layer(x, mask, memory.states, memory.mask)
         return self.decoder_norm(x)
 
 # %% ../nbs/02a_transformer.ipynb #682bfb1c

@@ -17,12 +17,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ..cache import share_weights
 from ..data import Batch
-from ..decoding import _stand_in
 from ..masks import BOS, EOS, PAD, UNK
 from ..train import Backward, Loss, teacher_forcing
 from ..transformer import Seq2Seq
-from ..translator.search import _takes_no_notes
+from ..translator.search import is_hooked
 
 # %% ../../nbs/toolkit/runs/acceleration.ipynb #c7ccc251
 def _totals(
@@ -199,7 +199,7 @@ class _OwnDropout(nn.Dropout):
 # %% ../../nbs/toolkit/runs/acceleration.ipynb #59bbed60
 def _for_worker(model: Seq2Seq, generator: torch.Generator) -> Seq2Seq:
     """A stand-in for `model` in training, whose dropout draws from `generator`."""
-    copy = _stand_in(model).train()
+    copy = share_weights(model).train()
     for module in copy.modules():
         if type(module) is nn.Dropout:
             module.__class__ = _OwnDropout
@@ -250,7 +250,7 @@ def split_backward(model: Seq2Seq, loss: Loss, workers: int) -> Backward:
 def can_split(model: Seq2Seq) -> bool:
     """Whether workers would give `model` the same gradients each time."""
     openmp = torch.backends.openmp.is_available()  # it lets each worker have its own thread count
-    if not (openmp and model.output.weight.is_cpu and _takes_no_notes(model)):
+    if not (openmp and model.output.weight.is_cpu and not is_hooked(model)):
         return False
     ids = torch.tensor([[BOS, UNK, EOS]])
     with torch.random.fork_rng(devices=[]), torch.no_grad():

@@ -53,7 +53,7 @@ from transformer_scratch.translator.architectures import (
     model_spec,
     new_model,
 )
-from ..translator.modes import evaluating
+from ..translator.search import evaluating
 from ..translator.translating import Translator
 from ..translator.weights import set_weights, stored_tensors, weights_of
 

@@ -21,7 +21,7 @@ from ..masks import BOS, EOS, PAD, UNK
 from ..modern import ModernConfig, ModernTransformer
 from ..pretrained import T5, Marian, MarianConfig, T5Config
 from ..transformer import Seq2Seq, Transformer, TransformerConfig
-from .modes import _private_copy
+from .search import evaluating
 from .weights import read_tensors, set_weights, stored_tensors
 
 # %% ../../nbs/toolkit/translator/architectures.ipynb #b3fe5427
@@ -135,7 +135,8 @@ def _is_same(model: Seq2Seq, built: Seq2Seq) -> bool:
     except InputError:
         return False
     ids = torch.tensor([[BOS, UNK, UNK, BOS, EOS, PAD]], device=weight.device)
-    expected, got = _private_copy(model)(ids, ids), built.eval()(ids, ids)
+    with evaluating(model):
+        expected, got = model(ids, ids), built.eval()(ids, ids)
     rounding = 1e-4 if weight.is_cpu and expected.itemsize >= 4 else 0.05
     scale = expected.nan_to_num(0, 0, 0).abs().max().item()
     return torch.allclose(got, expected, rtol=0, atol=rounding * scale, equal_nan=True)

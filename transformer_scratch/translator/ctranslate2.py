@@ -22,7 +22,7 @@ from ..modern import GatedFeedForward, ModernConfig, RMSNorm
 from ..transformer import Transformer
 from . import standalone as _standalone
 from .architectures import model_spec, own_name
-from .modes import evaluating
+from .search import evaluating
 from .translating import MAX_SOURCE_TOKENS, Translator
 
 # %% ../../nbs/toolkit/translator/ctranslate2.ipynb #96e03b3a

@@ -83,7 +83,7 @@ def export_model(
     The formats are int8, low-rank, ctranslate2, and html: a page on which the model translates.
     Under low-rank, each factorised matrix keeps `rank_share` of its parameters.
     """
-    from transformer_scratch.translator.modes import unwrapped
+    from transformer_scratch.translator.search import unwrapped
     from transformer_scratch.translator.translating import Translator
 
     if format not in FORMATS:

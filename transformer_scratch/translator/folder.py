@@ -34,7 +34,7 @@ from transformer_scratch.translator.architectures import (
     own_name,
 )
 from .imported_tokenizer import ImportedTokenizer, load_imported
-from .modes import unwrapped
+from .search import unwrapped
 from .storage import read_json, write_atomically, write_json
 from .weights import weights_of
 
