@@ -21,7 +21,7 @@ import typer
 
 from transformer_scratch import cli, metrics
 from transformer_scratch.cli import flags as _flags
-from transformer_scratch.cli import program as _program
+from transformer_scratch.cli.commands import app
 from transformer_scratch.corpora import files as files
 from transformer_scratch.corpora import loading as corpora
 from transformer_scratch.corpora import named as _named
@@ -105,7 +105,7 @@ def workspace(trained, tmp_path, monkeypatch):
 
 
 def test_help_score_and_compare_import_no_torch():
-    commands = [f"{name} --help" for name in typer.main.get_command(_program._app).commands]
+    commands = [f"{name} --help" for name in typer.main.get_command(app).commands]
     commands += ["--help", "--version", "score c.de c.de", "compare c.de c.de worse.de"]
     program = f"""
 import sys
@@ -120,7 +120,7 @@ assert not {{"torch", "matplotlib"}} & set(sys.modules)
 def test_the_manual_has_every_flag_of_every_command():
     page = (Path(__file__).parent.parent / "nbs/manual/commands.qmd").read_text("utf-8")
     sections = {part.split()[0].strip("`"): part for part in page.split("\n## ")}
-    for name, command in typer.main.get_command(_program._app).commands.items():
+    for name, command in typer.main.get_command(app).commands.items():
         flags = {flag for p in command.params for flag in p.opts if flag.startswith("--")}
         assert flags <= set(re.findall(r"--[a-z-]+", sections[name])), name
 
@@ -155,6 +155,11 @@ MISTAKES = {
     "translate --model run --input windows.de": "--encoding",
     "translate --model run --input c.de Hallo": "not both",
     "translate --model run T\udcfcr": "UTF-8",
+    "translate --model run --input c.de --output ./run/../c.de": "is the input",
+    "translate --model run --input missing.txt --output c.en": "missing.txt",
+    "translate --model run --input windows.de --output c.en": "--encoding",
+    "translate --model run --output run Hallo": "no plain file",
+    "translate --model run --output missing/out Hallo": "missing",
     "score c.de": "REF",
     "score missing.txt c.de": "missing.txt",
     "score short.de c.de": "short.de has 150 lines, but c.de has 200",
@@ -266,13 +271,34 @@ def test_an_empty_last_hypothesis_is_scored():
     assert round(scores["bleu"], 4) == 71.6531
 
 
-def test_score_says_why_bleu_is_0_or_doubtful():
+def test_score_says_why_bleu_is_0():
     write("morning", ["Guten Morgen"])
     _, out, err = ok("score morning morning --json")
     assert json.loads(out)["bleu"] == 0 and "4-grams" in err
-    write("chinese", ["猫 把门 打开了 吗"])
-    assert "--tokenize char" in ok("score chinese chinese").err
-    assert ok("score chinese chinese --tokenize char").err == ""
+
+
+@pytest.mark.parametrize(
+    ("hyp", "ref"),
+    [("猫把窗户打开了。", "猫把门打开了。"), ("猫が窓を開けました。", "猫がドアを開けました。")],
+)
+def test_text_without_spaces_is_scored_by_its_characters(hyp, ref):
+    write("hyp", [hyp])
+    write("ref", [ref])
+    _, out, err = ok("score hyp ref --json")
+    bleu = sacrebleu.corpus_bleu([hyp], [[ref]], tokenize="char").score
+    for scores in (json.loads(out), (pair := as_json("compare ref hyp ref")) | pair["a"]):
+        assert scores["bleu"] == pytest.approx(bleu) and "tok:char" in scores["signature"]
+    assert err == "" and "tok:13a" in ok("score hyp ref --tokenize 13a").out
+
+
+def test_a_table_is_not_scored_as_sentences_but_a_stray_tab_is_text():
+    german = [target for _, target in PAIRS]
+    write("ragged", [line + f"\t{line}" * (n % 20 == 3) for n, line in enumerate(german)])
+    for command in ("score c.de ragged", "score ragged c.de", "compare ragged c.de c.de"):
+        code, out, err = run(command)
+        assert (code, out) == (2, "") and "ragged has tabs between columns, from line 4" in err
+    write("stray", [german[0].replace(" ", "\t"), *(f"\t{line}\t" for line in german[1:])])
+    assert as_json("score c.de stray")["bleu"] == pytest.approx(100)
 
 
 def test_compare_finds_the_better_system():
@@ -359,7 +385,7 @@ def test_translate_writes_one_line_for_each():
 
 
 def test_a_line_break_from_the_model_does_not_add_a_line(monkeypatch):
-    monkeypatch.setattr(Translator, "stream", lambda *_, raw: iter(["one\ntwo"]))
+    monkeypatch.setattr(Translator, "stream", lambda *_, **__: iter(["one\ntwo"]))
     assert ok("translate --model run eins").out == "one two\n"
 
 
@@ -371,6 +397,34 @@ def test_translate_notices_a_forgotten_flag_or_quotes():
 def test_translate_keeps_the_lines_before_a_bad_one():
     code, out, err = run("translate --model run", b"Hund\n" + b"Hund " * 2000)
     assert (code, out.count("\n")) == (2, 1) and "Line 2" in err
+
+
+def test_output_holds_in_utf8_what_would_be_printed():
+    printed = ok("translate 'Open the door.' '' 'The door is open.'").out
+    assert ok("translate --output c.de 'Open the door.' '' 'The door is open.'").out == ""
+    assert Path("c.de").read_bytes() == printed.encode() and not printed.isascii()
+    assert not list(Path().glob("*.partial"))
+
+
+def test_a_failure_keeps_the_old_output_and_the_lines_so_far():
+    before = Path("c.en").read_bytes()
+    code, _, err = run("translate --model run --output c.en", b"Hund\n" + b"Hund " * 2000)
+    assert code == 2 and "c.en.partial" in err and Path("c.en").read_bytes() == before
+    assert Path("c.en.partial").read_text("utf-8") == ok("translate --model run Hund").out
+
+
+@posix
+def test_output_follows_a_link_but_never_to_the_input():
+    Path("link").symlink_to("c.de")
+    Path("c.de").chmod(0o600)
+    before = contents()
+    assert "is the input" in run("translate --model run --input c.de --output link").err
+    with open("c.de") as file, started("translate --output c.de", stdin=file) as process:
+        assert b"is the input" in process.stderr.read()
+    assert contents() == before
+    ok("translate --model run --output link Hund")
+    assert Path("link").is_symlink() and Path("c.de").read_text("utf-8").count("\n") == 1
+    assert Path("c.de").stat().st_mode & 0o777 == 0o600
 
 
 def test_translate_reads_only_a_little_ahead(monkeypatch):
@@ -429,7 +483,7 @@ def test_a_terminal_is_answered_line_by_line_and_ctrl_c_is_quiet():
     ("program", "variables", "start"),
     [
         (".venv/bin/transformer-scratch", {}, ".venv/bin/transformer-scratch train"),
-        ("cli.py", {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}, "--nproc-per-node=2 -m"),
+        ("cli.py", {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}, "--nproc-per-node=2 --standalone"),
     ],
 )
 def test_ctrl_c_while_reading_prints_the_command_as_it_was_started(
