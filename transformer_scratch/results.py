@@ -8,23 +8,7 @@ __all__ = ['caption', 'settings_table', 'parameter_table', 'score_table', 'probe
            'plot_bleu_by_length', 'plot_bleu_intervals']
 
 # %% ../nbs/06_results.ipynb #73c83bf7
-#| code-fold: true
-#| code-summary: "The module results"
-from transformer_scratch.figures.records import (  # noqa: F401  # noqa: F401
-    best_epoch_table,
-    caption,
-    parameter_table,
-    plot_accuracy_by_epoch,
-    plot_bleu_by_epoch,
-    plot_bleu_by_length,
-    plot_bleu_intervals,
-    plot_loss_by_epoch,
-    plot_loss_by_step,
-    plot_metrics_by_step,
-    probe_table,
-    score_table,
-    settings_table,
-)
+from . import lazily
 
 _all_ = [
     "caption",
@@ -41,3 +25,4 @@ _all_ = [
     "plot_bleu_by_length",
     "plot_bleu_intervals",
 ]
+__getattr__ = lazily({"figures.records": _all_})

@@ -165,10 +165,11 @@ def _compare(
 ) -> None:
     """Test whether two systems really differ in BLEU."""
     from transformer_scratch.runs.run_data import Where
-    from transformer_scratch.runs.scoring import compare_models
 
     where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out)
     if models and not paths:
+        from transformer_scratch.runs.scoring import compare_models
+
         result = compare_models(models, where, split, beam, device, tokenize, lowercase)
         print_comparison(result, models, as_json)
     elif paths and len(paths) == 3 and not models and where == Where(encoding=encoding):

@@ -11,7 +11,7 @@ import html
 import io
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,10 +20,11 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-from .. import InputError, argument, notice, results
+from .. import InputError, argument, notice
+from . import records as drawn
 from .diagram import architecture_diagram
-from .plots import _styled, _Table, table
-from .records import _overlay, _Record, _Records
+from .plots import PAGE_HEAD, Table, styled, table
+from .records import Record, Records
 from ..runs.records import load_record
 from ..translator.storage import write_atomically
 
@@ -48,7 +49,7 @@ def _drawing() -> Iterator[None]:
     plt.draw_if_interactive()  # starts a notebook's display now, or the next line would undo that
     unseen = plt.rc_context({"interactive": False})  # `ioff` would also remove IPython's hooks
     before = set(plt.get_fignums())
-    with _styled(), unseen, warnings.catch_warnings(record=True) as heard:
+    with styled(), unseen, warnings.catch_warnings(record=True) as heard:
         warnings.filterwarnings("always", "Glyph .* missing from|Matplotlib currently does not")
         try:
             yield
@@ -75,7 +76,7 @@ class _Page:
     def text(self, tag: str, text: str) -> None:
         self.parts.append(f"<{tag}>{html.escape(text)}</{tag}>")
 
-    def table(self, title: str, content: _Table) -> None:
+    def table(self, title: str, content: Table) -> None:
         self.text("h3", title)
         self.parts.append(content._repr_html_())
 
@@ -93,12 +94,7 @@ class _Page:
 #| code-fold: true
 #| code-summary: "The page's head and style"
 _PAGE = "report.html"
-_HEAD = f"""<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="generator" content="{_stamp(_PAGE)}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<link rel="icon" href="data:,">
+_HEAD = f"""{PAGE_HEAD}<meta name="generator" content="{_stamp(_PAGE)}">
 <title>Training report</title>
 <style>
 body {{ max-width: 62rem; margin: 2rem auto; padding: 0 1rem; font: 1rem/1.5 system-ui, sans-serif;
@@ -109,33 +105,26 @@ small {{ color: #4b5563; }}
 table {{ display: block; overflow-x: auto; border-collapse: collapse; font-size: 0.9rem; }}
 th, td {{ padding: 0.3rem 0.7rem; border-bottom: 1px solid #d1d5db; text-align: left; }}
 </style>
+<h1>Training report</h1>
 """
 
 # %% ../../nbs/toolkit/figures/report.ipynb #f36fca44
-def _conditions(record: _Record) -> tuple[str, str]:
-    return record["data"]["checksums"]["test"], record["test"]["signature"].split("|version")[0]
-
-
-def _tables(records: _Records) -> dict[str, _Table]:
+def _tables(page: _Page, records: Records) -> None:
     about = [
-        [name, r["recipe"]["name"], f"{r['steps']:,}", r["test"]["beam"], results.caption(r)]
+        [name, r["recipe"]["name"], f"{r['steps']:,}", r["test"]["beam"], drawn.caption(r)]
         for name, r in records.items()
     ]
-    settings = dict.fromkeys(name for record in records.values() for name in record["recipe"])
     translating = ["BLEU", "Greedy BLEU", "chrF", "ROUGE-2", "ROUGE-L", "Tokens a second"]
     predicting = ["Perplexity", "Smoothed perplexity", "Accuracy", "Free-running accuracy"]
-    tables = {
-        "Runs": table(["Run", "Recipe", "Steps", "Beam", "Data and hardware"], about),
-        "Translating the test set": results.score_table(records, translating),
-        "Predicting its references": results.score_table(records, predicting),
-        "The model that was kept": results.best_epoch_table(records),
-        "Parameters": results.parameter_table(records),
-        "Probes": results.probe_table(records),
-        "Settings": results.settings_table(records, list(settings)),
-    }
-    return {title: content for title, content in tables.items() if len(content.rows) > 1}
+    page.table("Runs", table(["Run", "Recipe", "Steps", "Beam", "Data and hardware"], about))
+    page.table("Translating the test set", drawn.score_table(records, translating))
+    page.table("Predicting its references", drawn.score_table(records, predicting))
+    page.table("The model that was kept", drawn.best_epoch_table(records))
+    page.table("Parameters", drawn.parameter_table(records))
+    if any(record["probes"] for record in records.values()):
+        page.table("Probes", drawn.probe_table(records))
 
-# %% ../../nbs/toolkit/figures/report.ipynb #574aff61
+
 _OVERLAYS = {  # file: (title, score, scale)
     "runs-training-loss": ("training loss, moving average", "curve", 1),
     "runs-validation-loss": ("validation loss per token", "loss", 1),
@@ -143,39 +132,40 @@ _OVERLAYS = {  # file: (title, score, scale)
 }
 
 
-def _overview(page: _Page, records: _Records, tables: Iterable[tuple[str, _Table]]) -> None:
+def _overview(page: _Page, records: Records) -> None:
     page.text("p", "Scores run from 0 to 100. The range after a BLEU is its 95 % interval.")
-    if len(set(map(_conditions, records.values()))) > 1:
+    tests = {record["data"]["checksums"]["test"] for record in records.values()}
+    ways = {record["test"]["signature"].split("|version")[0] for record in records.values()}
+    if len(tests) > 1 or len(ways) > 1:
         page.text("p", "These runs differ in test set or scoring, so their scores do not rank.")
-    for title, content in tables:
-        page.table(title, content)
+    _tables(page, records)
     labels = [_short(name) for name in records]
     if len(set(labels)) < len(labels) or (len(labels) > 1 and not "".join(labels).isascii()):
         # Shortened names may be the same, and so may names whose letters the font lacks.
         labels = [f"{number}: {label}" for number, label in enumerate(labels, 1)]
-    caption, labelled = results.caption(*records.values()), dict(zip(labels, records.values()))
-    by_length = results.plot_bleu_by_length(labelled)
+    caption, labelled = drawn.caption(*records.values()), dict(zip(labels, records.values()))
+    by_length = drawn.plot_bleu_by_length(labelled)
     page.figure("Test BLEU against sentence length", by_length, "bleu-by-length.png", caption)
     if len(records) > 1:
-        intervals = results.plot_bleu_intervals({k: r["test"] for k, r in labelled.items()})
+        intervals = drawn.plot_bleu_intervals({k: r["test"] for k, r in labelled.items()})
         page.figure("Test BLEU", intervals, "bleu-intervals.png", caption)
         for file, (title, key, scale) in _OVERLAYS.items():
-            curves = _overlay(labelled, key, title, scale)
+            curves = drawn.plot_overlay(labelled, key, title, scale)
             page.figure(f"All runs: {title}", curves, f"{file}.png", caption)
         page.text("p", "Losses compare only between runs with the same text and tokenizer.")
 
 # %% ../../nbs/toolkit/figures/report.ipynb #cda8f147
 _FIGURES: dict[str, tuple[str, Callable[[Any], Figure]]] = {
-    "loss-by-step": ("Training loss by step", results.plot_loss_by_step),
-    "metrics-by-step": ("BLEU, ROUGE and perplexity by step", results.plot_metrics_by_step),
-    "loss-by-epoch": ("Loss by epoch", results.plot_loss_by_epoch),
-    "accuracy-by-epoch": ("Accuracy by epoch", results.plot_accuracy_by_epoch),
-    "bleu-by-epoch": ("Validation BLEU by epoch", results.plot_bleu_by_epoch),
+    "loss-by-step": ("Training loss by step", drawn.plot_loss_by_step),
+    "metrics-by-step": ("BLEU, ROUGE and perplexity by step", drawn.plot_metrics_by_step),
+    "loss-by-epoch": ("Loss by epoch", drawn.plot_loss_by_epoch),
+    "accuracy-by-epoch": ("Accuracy by epoch", drawn.plot_accuracy_by_epoch),
+    "bleu-by-epoch": ("Validation BLEU by epoch", drawn.plot_bleu_by_epoch),
 }
 
 
-def _run_section(page: _Page, name: str, record: _Record, prefix: str) -> None:
-    data, caption = record["data"], results.caption(record)
+def _run_section(page: _Page, name: str, record: Record, prefix: str) -> None:
+    data, caption = record["data"], drawn.caption(record)
     page.text("h2", name)
     label = f"{_short(name)}, on {_short(_printable(data['name']))}"
     for file, (title, plot) in _FIGURES.items():
@@ -195,13 +185,12 @@ def _is_ours(path: Path) -> bool:
 
 
 def _replace(out: Path, files: dict[str, bytes]) -> None:
+    way_out = f"choose another {argument('out')}: nothing was changed"
     if os.path.lexists(out) and not os.path.isdir(out):
-        raise InputError(f"{out} is a file, not a folder. Choose another {argument('out')}.")
+        raise InputError(f"{out} is a file, not a folder. Move it, or {way_out}.")
     for path in (out / name for name in files):
         if os.path.lexists(path) and not _is_ours(path):
-            raise InputError(
-                f"{path} is not from a report, and nothing was changed. Move it, or choose another {argument('out')}."
-            )
+            raise InputError(f"{path} is not from a report. Move it, or {way_out}.")
     for name, content in files.items():
         write_atomically(out / name, content)
     for path in out.glob("*.png"):
@@ -209,16 +198,6 @@ def _replace(out: Path, files: dict[str, bytes]) -> None:
             path.unlink()
 
 # %% ../../nbs/toolkit/figures/report.ipynb #98339422
-@contextmanager
-def _reading(*paths: Path) -> Iterator[None]:
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        raise InputError(
-            f"The record in {' or '.join(map(str, paths))} is damaged ({error!r}). Restore it, or train again with {argument('resume', True)}."
-        ) from error
-
-
 def write_report(runs: Sequence[str | Path], out: str | Path) -> Path:
     """Draw run folders or record files as images and one page in `out`. Returns the page's path.
 
@@ -227,18 +206,17 @@ def write_report(runs: Sequence[str | Path], out: str | Path) -> Path:
     """
     paths, page = _named(runs), _Page()
     records = {name: load_record(path) for name, path in paths.items()}
-    for name, record in records.items():
-        with _reading(paths[name]):
-            _tables({name: record})
-    with _drawing(), _reading(*paths.values()):
-        tables = _tables(records)
-        settings = tables.pop("Settings")
-        page.text("h1", "Training report")
-        _overview(page, records, tables.items())
-        for number, (name, record) in enumerate(records.items(), 1):
-            _run_section(page, name, record, f"{number}-" if len(records) > 1 else "")
-    page.text("h2", "Recipes")
-    page.table("Settings", settings)
+    try:
+        with _drawing():
+            _overview(page, records)
+            for number, (name, record) in enumerate(records.items(), 1):
+                _run_section(page, name, record, f"{number}-" if len(records) > 1 else "")
+        settings = dict.fromkeys(name for record in records.values() for name in record["recipe"])
+        page.text("h2", "Recipes")
+        page.table("Settings", drawn.settings_table(records, list(settings)))
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        cause = f"The record in {' or '.join(map(str, paths.values()))} is damaged ({error!r})"
+        raise InputError(f"{cause}. Restore it, or resume the run.") from error
     document = (_HEAD + "\n".join(page.parts) + "\n</html>\n").encode(errors="replace")
     _replace(Path(out), page.images | {_PAGE: document})
     return Path(out, _PAGE)
