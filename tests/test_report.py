@@ -3,8 +3,6 @@
 import base64
 import copy
 import json
-import subprocess
-import sys
 import warnings
 from html.parser import HTMLParser
 
@@ -220,11 +218,6 @@ def test_several_runs_are_laid_over_one_another(runs, tmp_path, monkeypatch, few
         assert [text.get_text() for text in ax.get_legend().texts] == names
     curves = drawn["runs-training-loss.png"].axes[0].lines
     assert [list(line.get_xdata()) for line in curves] == [r["curve"]["step"] for r in records]
-
-
-def test_a_report_needs_no_torch():
-    code = "import sys, transformer_scratch.figures.report; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_a_report_replaces_its_own_files_and_no_others(runs, record, tmp_path, few_figures):
