@@ -22,7 +22,10 @@ NPM := $(shell command -v npm || true)
 JS_TOOLS := typescript@7.1.2 @biomejs/biome@2.6.11
 
 CHECKS := check-pytest check-browser check-notebooks check-export check-docs check-style check-types check-javascript
-.PHONY: help demo test slow lab export notebooks docs benchmarks $(CHECKS)
+# The slow tests that need no download: each later chapter's planted edits, and all the rest.
+PLANTED := $(patsubst tests/planted/%.py,planted-%,$(wildcard tests/planted/0[2-9]*.py))
+GUARDS := slow-others $(PLANTED)
+.PHONY: help demo test guards slow lab export notebooks docs address benchmarks $(CHECKS) $(GUARDS)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
@@ -34,8 +37,12 @@ test: .venv/has-dev ## Run every notebook, test and check
 	@$(MAKE) --no-print-directory --jobs 2 --keep-going $(CHECKS)
 	@echo "All checks passed."
 
-slow: .venv/has-dev ## Run the tests that download or take long
-	$(BIN)/pytest --quiet -m slow
+guards: .venv/has-dev ## Run the slow tests that need no download
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going $(GUARDS)
+	@echo "All guards passed."
+
+slow: guards ## Run those, and the tests that download
+	$(BIN)/pytest --quiet -m downloads
 
 lab: .venv/has-lab ## Open the book in JupyterLab
 	$(BIN)/jupyter lab nbs
@@ -51,14 +58,20 @@ notebooks: export ## Run the notebooks (or only NB="nbs/a.ipynb ...") and store 
 docs: .venv/has-dev $(QUARTO_ENV) ## Build the site in docs/ from the stored outputs
 	$(WITH_QUARTO) $(BIN)/python scripts/build_docs.py
 
+address: .venv/has-dev ## Tell the package, the notebooks and the site their REPOSITORY=https://...
+	$(BIN)/python scripts/site_address.py "$(REPOSITORY)" "$(SITE)"
+	$(BIN)/nbdev_export
+	$(BIN)/python scripts/setup_cells.py
+	@$(MAKE) --no-print-directory docs
+
 benchmarks: .venv/has-benchmarks ## Measure speed beside the peers
 	$(BIN)/python benchmarks/run.py
 
 # The checks run side by side, so each process gets one thread.
-$(CHECKS): export OMP_NUM_THREADS := 1
-$(CHECKS): export TRANSFORMER_SCRATCH_OFFLINE := 1
-$(CHECKS): export HF_HUB_OFFLINE := 1
-$(filter-out check-javascript,$(CHECKS)): .venv/has-dev
+$(CHECKS) $(GUARDS): export OMP_NUM_THREADS := 1
+$(CHECKS) $(GUARDS): export TRANSFORMER_SCRATCH_OFFLINE := 1
+$(CHECKS) $(GUARDS): export HF_HUB_OFFLINE := 1
+$(filter-out check-javascript,$(CHECKS)) $(GUARDS): .venv/has-dev
 
 check-notebooks:
 	$(BIN)/python scripts/check_notebooks.py
@@ -68,6 +81,12 @@ check-pytest:
 
 check-browser:
 	$(BIN)/pytest --quiet -m 'not slow and browser'
+
+$(PLANTED): planted-%:
+	$(BIN)/pytest --quiet -m slow tests/test_planted_edits.py -k $*
+
+slow-others:
+	$(BIN)/pytest --quiet -m 'slow and not downloads' --ignore tests/test_planted_edits.py
 
 check-export:
 	$(BIN)/python scripts/check_export.py

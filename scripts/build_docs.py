@@ -14,20 +14,20 @@ import sys
 import tempfile
 from pathlib import Path
 
+import api_reference
 import measured_tables
 import nbformat
 import recipe_tables
-from api_reference import reference
 from check_docs import MANIFEST, ROOT, fingerprint
 from execnb.nbio import NbCell, mk_cell, read_nb, write_nb
 from nbdev.processors import FilterDefaults
-from site_address import PLACE, stamp
+from site_address import colab_link
 from site_live import add_live_page
 from site_navigation import configure, title
 from site_search import replace_search
 
 from transformer_scratch.figures.plots import explorer_script
-from transformer_scratch.practice.chapters import FOLDED, SETTINGS, TITLE
+from transformer_scratch.practice.chapters import FOLDED, TITLE
 from transformer_scratch.practice.own_pieces import COURSE, file_name
 from transformer_scratch.practice.workbooks import FINALE, workbooks
 
@@ -69,8 +69,8 @@ def breakable(formula: re.Match) -> str:
     return "$$" + r"\qquad\allowbreak".join(f"{{{part.strip()} }}" for part in parts) + "$$"
 
 
-def links(page: str) -> str:
-    """A page's notebook and workbook, each with a place for a link to Colab."""
+def links(page: str, code: str) -> str:
+    """A page's notebook and workbook, to download or to open in Colab."""
     targets, chapter = {page: "↓ Download this notebook"}, page.removesuffix(".ipynb")
     if chapter in COURSE:
         targets[f"workbooks/{file_name(chapter)}"] = "✎ Write it yourself: the workbook"
@@ -79,7 +79,7 @@ def links(page: str) -> str:
     folder = posixpath.dirname(page)
     return " · ".join(
         f'<a href="DOWNLOAD:{posixpath.relpath(target, folder)}" download>{text}</a>'
-        + PLACE.format(page=target) * (not page.startswith("toolkit/"))  # these have no set-up cell
+        + colab_link(target, code)
         for target, text in targets.items()
     )
 
@@ -93,6 +93,7 @@ def add_workbooks(site: Path) -> None:
 def prepare(path: Path, page: str) -> None:
     """Turn the copy of a notebook into what Quarto should render."""
     notebook = read_nb(path)
+    downloads = links(page, notebook.cells[1].source)  # a chapter's set-up cell
     for cell in notebook.cells:
         cell.source = re.sub(
             r"^#\| *exports$", r"\g<0>\n#| classes: exported", cell.source, flags=re.M
@@ -108,7 +109,7 @@ def prepare(path: Path, page: str) -> None:
     front_matter = notebook.cells[0]  # keep the file's number in the page's name
     front_matter.source = re.sub(r"^output-file:.*\n", "", front_matter.source, flags=re.M)
     if page != "index.ipynb":
-        notebook.cells.insert(1, raw_html(f'<div class="notebook-download">{links(page)}</div>'))
+        notebook.cells.insert(1, raw_html(f'<div class="notebook-download">{downloads}</div>'))
     write_nb(notebook, path)
 
 
@@ -144,9 +145,8 @@ def chapter_links(notebooks: list[str]) -> dict[str, str]:
     for page in notebooks:
         code = "\n".join(cell.source for cell in read_nb(NOTEBOOKS / page).cells)
         if module := re.search(r"^#\| *default_exp +([\w.]+)", code, re.M):
-            links[module[1].removesuffix("__init__").rstrip(".")] = (
-                f"[{title(NOTEBOOKS / page)}](../{page})"
-            )
+            name = f"{api_reference.PACKAGE}.{module[1]}".removesuffix(".__init__")
+            links[name] = f"[{title(NOTEBOOKS / page)}](../{page})"
     return links
 
 
@@ -160,8 +160,10 @@ def build(out: Path) -> None:
         shutil.copytree(NOTEBOOKS, stage, ignore=shutil.ignore_patterns(".*", "__*"))
         pages = configure(stage)
         notebooks = [page for page in pages if page.endswith(".ipynb")]
-        with (stage / "manual" / "api.qmd").open("a", encoding="utf-8") as api:
-            api.write(reference(chapter_links(notebooks)))
+        api, links = stage / "manual" / "api.qmd", chapter_links(notebooks)
+        api.write_text(
+            api_reference.fill(api.read_text("utf-8"), links), "utf-8"
+        )
         for manual in (stage / "manual").glob("*.qmd"):
             text = recipe_tables.fill(manual.read_text("utf-8"))
             manual.write_text(measured_tables.fill(text), "utf-8")
@@ -171,8 +173,6 @@ def build(out: Path) -> None:
         for page in notebooks:
             add_download(site, page)
         add_workbooks(site)
-        if SETTINGS["git_url"]:
-            stamp(site, SETTINGS["git_url"], SETTINGS["branch"])
         fit_for_disk(site)
         replace_search(site, pages)
         add_live_page(site)

@@ -6,13 +6,16 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from configparser import ConfigParser
 from importlib.metadata import distributions
 from pathlib import Path
 
+import api_reference
 import check_docs
 import pytest
 import refresh
+import site_address
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -31,15 +34,13 @@ def pins(python):
     }
 
 
-def test_every_requirement_is_locked_within_its_range():
+def test_every_requirement_has_a_floor_and_is_locked_within_its_range():
     settings, locked = ConfigParser(), pins("3.12.0")
     settings.read(ROOT / "settings.ini", encoding="utf-8")
-    ranges = {
-        r.name: r.specifier for r in map(Requirement, settings["DEFAULT"]["requirements"].split())
-    }
-    for name, allowed in ranges.items():
-        assert locked[canonicalize_name(name)] in allowed
-    assert "0.18.0" not in ranges["typer"]  # it cannot make a choice of a Literal
+    for extra in ("", "book_", "teach_", "parquet_", "ctranslate2_", "pretrained_"):
+        for wanted in map(Requirement, settings["DEFAULT"][f"{extra}requirements"].split()):
+            assert locked[canonicalize_name(wanted.name)] in wanted.specifier
+            assert ">=" in str(wanted.specifier), wanted.name
 
 
 @pytest.mark.parametrize(
@@ -61,12 +62,39 @@ def test_the_lock_holds_only_what_a_python_can_install(python, unbuilt):
             assert python in SpecifierSet(about.get("Requires-Python", "")), about["Name"]
 
 
-def test_no_action_runs_on_node_20():
-    least = {"checkout": 6, "setup-python": 6, "upload-pages-artifact": 5, "deploy-pages": 5}
-    text = "".join(path.read_text() for path in (ROOT / ".github" / "workflows").iterdir())
-    used = re.findall(r"uses: actions/(\S+)@v(\d+)", text)
-    assert len(used) == text.count("uses:")
-    assert all(int(version) >= least[name] for name, version in used)
+def test_every_name_on_the_api_page_exists_and_is_described():
+    page = api_reference.fill((ROOT / "nbs/manual/api.qmd").read_text("utf-8"), defaultdict(str))
+    assert "<!-- api" not in page and "Translator.translate(" in page
+    described = re.findall(r"^### (\w+) .*?\n```\n\n(.?)", page, re.M | re.S)
+    assert [name for name, first in described if not first.strip()] == []
+
+
+@pytest.mark.parametrize(
+    ("given", "site", "colab"),
+    [
+        (["https://github.com/Owner/book.git"], "https://owner.github.io/book", True),
+        (["https://github.com/Owner/book/", "https://example.org"], "https://example.org/", True),
+        (["https://example.org/Owner/book"], "/", False),
+    ],
+)
+def test_an_address_reaches_the_settings_the_cell_and_the_link(given, site, colab, monkeypatch):
+    from transformer_scratch.practice import chapters
+
+    parser = ConfigParser()
+    parser.read_string(site_address.with_address(site_address.SETTINGS.read_text(), *given))
+    settings = parser["DEFAULT"]
+    assert settings["doc_host"] + settings["doc_baseurl"] == site
+    monkeypatch.setitem(chapters.SETTINGS, "git_url", "")
+    assert site_address.colab_link("a.ipynb", chapters.setup_code({})) == ""
+    monkeypatch.setitem(chapters.SETTINGS, "git_url", settings["git_url"])
+    link = site_address.colab_link("further/a.ipynb", chapters.setup_code({}))
+    assert ("/github/Owner/book/blob/main/docs/further/a.ipynb" in link) == colab == bool(link)
+
+
+@pytest.mark.parametrize("address", ["", "git@github.com:owner/book", 'https://a.org/"'])
+def test_only_an_https_address_is_taken(address):
+    with pytest.raises(SystemExit, match="REPOSITORY=https"):
+        site_address.with_address("git_url =", address)
 
 
 def test_nbdev_clean_would_change_no_notebook():

@@ -22,8 +22,6 @@ jobs:
       - uses: actions/checkout@v6
       - name: Refuse a site that is older than the notebooks
         run: python3 scripts/check_docs.py
-      - name: Give the set-up cells and the links to Colab this repository's address
-        run: python3 scripts/site_address.py docs "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_REF_NAME"
       - uses: actions/upload-pages-artifact@v5
         with:
           path: docs

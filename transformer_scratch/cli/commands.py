@@ -67,7 +67,7 @@ def _translate(
 
     translator = Translator.load(flags.model_folder(model), device)
     devices.tune_process(devices.pick_device(device), training=False)
-    options: dict[str, Any] = {"raw": raw} | ({"cache": False} if no_cache else {})
+    options: dict[str, Any] = {"raw": raw, "cache": not no_cache}
     if file == "-" and sys.stdin is not None and sys.stdin.isatty():
         notice(f"Type a sentence ({translator.src}) and press Enter. Ctrl-D ends.")
         options["chunk"] = 1

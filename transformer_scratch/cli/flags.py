@@ -23,7 +23,7 @@ from typer import Option
 
 from .. import InputError, notice
 from ..metrics import METRICS
-from ..translator._percentages import per_cent
+from ..translator import per_cent
 
 NAME = "transformer-scratch"
 
