@@ -20,6 +20,7 @@ import sacrebleu
 import typer
 
 from transformer_scratch import cli, metrics
+from transformer_scratch.cache import KeyValueCache
 from transformer_scratch.cli import flags as _flags
 from transformer_scratch.cli.commands import app
 from transformer_scratch.corpora import files as files
@@ -389,6 +390,15 @@ def test_a_line_break_from_the_model_does_not_add_a_line(monkeypatch):
     assert ok("translate --model run eins").out == "one two\n"
 
 
+def test_no_cache_gives_the_same_translation_without_the_cache(monkeypatch):
+    command = f"translate --beam 2 '{PAIRS[0][0]}'"
+    cached = ok(command).out
+    monkeypatch.setattr(KeyValueCache, "__init__", lambda *_, **__: pytest.fail("made a cache"))
+    assert ok(f"{command} --no-cache").out == cached
+    with pytest.raises(pytest.fail.Exception):
+        run(command)
+
+
 def test_translate_notices_a_forgotten_flag_or_quotes():
     assert "--input c.de" in ok("translate --model run c.de").err
     assert "quotes" in ok("translate --model run Guten Morgen").err
@@ -443,8 +453,8 @@ def test_translate_reads_only_a_little_ahead(monkeypatch):
 
 @posix
 def test_a_closed_pipe_is_quiet():
-    write("many", [PAIRS[0][1], *[""] * 200_000])  # more output than a pipe holds
-    with started("translate --model run --input many") as process:
+    write("many", [PAIRS[0][0], *[""] * 200_000])  # more output than a pipe holds
+    with started("translate --input many") as process:
         assert process.stdout.readline().endswith(b"\n")
         process.stdout.close()
         assert (process.stderr.read(), process.wait(60)) == (b"", 1)

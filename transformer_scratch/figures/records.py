@@ -48,6 +48,10 @@ def caption(*records: Record) -> str:
     return f"Data: {data}. Hardware: {hardware}."
 
 # %% ../../nbs/toolkit/figures/records.ipynb #7f62e5c1
+def _number(key: str, layout: str, scale: float = 1) -> Callable[[Record], str]:
+    return lambda scores: layout.format(scale * scores[key]) if key in scores else "–"
+
+
 def settings_table(records: Records, settings: Sequence[str]) -> Table:
     """Some settings of each run's recipe, by the names that `--set` takes."""
     used = [record["recipe"] | record["model"] for record in records.values()]  # `init` sets sizes
@@ -70,10 +74,6 @@ def with_interval(scores: Record, key: str = "bleu", scale: float = 100) -> str:
     low, high = scores.get(f"{key}_interval", (None, None))
     interval = "" if low is None else f" ({scale * low:.1f}–{scale * high:.1f})"
     return f"{scale * scores[key]:.1f}{interval}"
-
-
-def _number(key: str, layout: str, scale: float = 1) -> Callable[[Record], str]:
-    return lambda scores: layout.format(scale * scores[key]) if key in scores else "–"
 
 
 _TEST_COLUMNS: dict[str, Callable[[Record], str]] = {
