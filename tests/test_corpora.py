@@ -16,7 +16,7 @@ import pytest
 
 from transformer_scratch import InputError
 from transformer_scratch.corpora import PROBES, builtin_corpus, data_folder, describe, load_corpus
-from transformer_scratch.corpora import named as corpora
+from transformer_scratch.corpora import loading as corpora
 from transformer_scratch.corpora.grammar import RUNNING_EXAMPLE, generate
 from transformer_scratch.data import Corpus
 from transformer_scratch.tokenizers import _split_words
@@ -101,10 +101,10 @@ class Server(HTTPServer):
         self.files, self.asked, self.encoding = {}, [], None
 
     def offer(self, filename, body, algorithm=None):
-        """Serve a file, and return the source that describes it."""
+        """Serve a file, and return its address with its checksum."""
         self.files[f"/{filename}"] = body, len(body)
-        checksum = algorithm and f"{algorithm}:{hashlib.new(algorithm, body).hexdigest()}"
-        return corpora.Address(f"http://127.0.0.1:{self.server_port}/{filename}", checksum)
+        checksum = f"{algorithm}:{hashlib.new(algorithm, body).hexdigest()}" if algorithm else ""
+        return {f"http://127.0.0.1:{self.server_port}/{filename}": checksum}
 
 
 @pytest.fixture(autouse=True)
@@ -146,7 +146,7 @@ def real(monkeypatch, name):
 def offer_multi30k(server):
     splits = {"train": PAIRS[:50], "val": PAIRS[50:60], "test_2016_flickr": PAIRS[60:80]}
     corpora._FILES["multi30k"] = [
-        [server.offer(f"{stem}.{language}.gz", gzip.compress(side(pairs, index)), "sha256")]
+        server.offer(f"{stem}.{language}.gz", gzip.compress(side(pairs, index)), "sha256")
         for stem, pairs in splits.items()
         for index, language in enumerate(["en", "de"])
     ]
@@ -180,7 +180,8 @@ def test_a_download_is_kept_as_it_was_sent(server, folder, encoding):
 def test_a_failed_download_leaves_nothing(server, folder, name, filename, fault, algorithm):
     whole = tatoeba_zip() if name == "tatoeba" else europarl_tgz(PAIRS)
     source = server.offer(filename, whole, algorithm)
-    corpora._FILES[name] = [[source]]
+    corpora._FILES[name] = [source]
+    (url,) = source
     server.files[f"/{filename}"] = {
         "cut": (whole[:2000], len(whole)),
         "cut silently": (whole[:-5], None),
@@ -194,10 +195,8 @@ def test_a_failed_download_leaves_nothing(server, folder, name, filename, fault,
         server.server_close()
     with pytest.raises(InputError) as error:
         load_corpus(name)
-    assert f"Fetch {source.url} by hand and save it as {folder / name / filename}" in str(
-        error.value
-    )
-    assert ("answered 404" in str(error.value)) == (fault == "dead link")
+    assert f"Fetch {url} by hand and save it as {folder / name / filename}" in str(error.value)
+    assert ("404 Client Error" in str(error.value)) == (fault == "dead link")
     assert list((folder / name).iterdir()) == []
 
 
@@ -219,7 +218,7 @@ def test_a_bad_file_under_the_right_name_is_neither_used_nor_lost(folder, name, 
     path = put(folder / name / filename, content)
     with pytest.raises(InputError) as error:
         load_corpus(name)
-    assert str(path) in str(error.value) and corpora._FILES[name][0][0].url in str(error.value)
+    assert str(path) in str(error.value) and next(iter(corpora._FILES[name][0])) in str(error.value)
     assert path.read_bytes() == content
 
 
@@ -227,7 +226,7 @@ def test_a_bad_file_under_the_right_name_is_neither_used_nor_lost(folder, name, 
 def test_iwslt17_has_a_second_source(server, folder, first_works):
     first = server.offer("en-de.zip", zipped(iwslt_members()), "sha256")
     second = server.offer("en-de.tgz", tarred(iwslt_members()), "md5")
-    corpora._FILES["iwslt17"] = [[first, second]]
+    corpora._FILES["iwslt17"] = [first | second]
     if not first_works:
         del server.files["/en-de.zip"]
     corpus = load_corpus("iwslt17")
@@ -248,7 +247,7 @@ def test_offline_asks_for_nothing(server, folder, monkeypatch):
 def test_an_unwritable_data_folder_is_named(server, folder):
     offer_multi30k(server)
     put(folder, b"A file in the folder's place stops even the superuser.")
-    with pytest.raises(InputError, match="not writable .*TRANSFORMER_SCRATCH_DATA"):
+    with pytest.raises(InputError, match="Not a directory.*TRANSFORMER_SCRATCH_DATA"):
         load_corpus("multi30k")
     assert server.asked == []
 
@@ -326,7 +325,7 @@ def test_a_name_that_is_not_utf8_gives_text(tmp_path, monkeypatch, capsys):
 def test_europarl_is_split_95_to_5_without_the_probes(server, monkeypatch, src):
     probes = [*PROBES, PROBES[2].upper().replace(",", " ,"), *PROBES[1].split(". ")]
     pairs = [*PAIRS, *((probe, "Una sonda.") for probe in probes), ("", "Vuota.")]
-    corpora._FILES["europarl"] = [[server.offer("it-en.tgz", europarl_tgz(pairs))]]
+    corpora._FILES["europarl"] = [server.offer("it-en.tgz", europarl_tgz(pairs))]
     monkeypatch.setattr(corpora, "_EUROPARL_PAIRS", len(pairs))
     corpus = load_corpus("europarl", src)
     assert (len(corpus.train), len(corpus.valid), len(corpus.test)) == (380, 10, 10)
@@ -367,7 +366,7 @@ def test_real_tatoeba(monkeypatch):
 
 def test_real_iwslt17_layout(monkeypatch):
     sample = real(monkeypatch, "formats/iwslt17-en-de-sample.zip")
-    splits = describe(corpora._read_iwslt17([sample], "en", "de"))["splits"]
+    splits = describe(corpora._read_iwslt17(sample, "en", "de"))["splits"]
     assert splits == {"train": 2000, "valid": 888, "test": 1080}
 
 
@@ -448,6 +447,14 @@ def test_german_cases_genders_and_order():
 def write_table(path, pairs):
     path.write_text("en\tde\n" + "".join(f"{a}\t{b}\n" for a, b in pairs), encoding="utf-8")
     return path
+
+
+def test_drift_is_refused_unless_the_alignment_is_trusted(tmp_path):
+    put(tmp_path / "c.en", side(PAIRS, 0))
+    put(tmp_path / "c.de", side(PAIRS[1:] + PAIRS[:1], 1))
+    with pytest.raises(InputError, match="out of step"):
+        load_corpus(tmp_path / "c")
+    assert describe(load_corpus(tmp_path / "c", trust_alignment=True))["pairs"] == 400
 
 
 def test_held_out_sizes_the_splits_that_are_cut(tmp_path):

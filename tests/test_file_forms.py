@@ -13,6 +13,7 @@ from test_files import (
     TSV,
     folder,
     refused,
+    segments,
     sheet,
     tmx,
     train,
@@ -21,7 +22,7 @@ from test_files import (
 )
 
 from transformer_scratch import in_command
-from transformer_scratch.corpora import sources as _archives
+from transformer_scratch.corpora import sources
 from transformer_scratch.corpora.files import read_parallel
 
 
@@ -100,11 +101,24 @@ def test_workbooks(book):
     refused("no sentence pairs", book({"Empty": []}))
 
 
+@pytest.mark.parametrize("book", [xlsx, ods])
+def test_a_workbook_of_one_column_is_named_as_such(book):
+    refused("one column only. Give each language a column", book({"Text": [["en,de"], ["a,b"]]}))
+
+
+def test_a_duration_too_large_to_be_one_is_named():
+    with zipfile.ZipFile(xlsx({"Text": [["en", "de"], ["Long.", 1e12]]})) as archive:
+        files = {name: archive.read(name).decode() for name in archive.namelist()}
+    files["xl/worksheets/0.xml"] = files["xl/worksheets/0.xml"].replace("<c>", '<c s="0">')
+    files["xl/styles.xml"] = '<styleSheet><cellXfs><xf numFmtId="46"/></cellXfs></styleSheet>'
+    refused("duration that is too large", zipped(files, "a.xlsx"))
+
+
 def test_the_limits_hold_for_workbooks(monkeypatch):
     refused("1,000 columns", xlsx({"Wide": [["a"] * 1_001]}))
     with zipfile.ZipFile(name := xlsx({"Text": PAIRS}), "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/styles.xml", " " * 2_000_000)
-    monkeypatch.setattr(_archives, "ALWAYS_ALLOWED", 100_000)
+    monkeypatch.setattr(sources, "ALWAYS_ALLOWED", 100_000)
     refused("200 times", folder({name: Path(name).read_bytes()}))
 
 
@@ -172,6 +186,59 @@ def test_one_column_of_codes_is_not_text():
 
 
 # Headers
+
+WORDS = [("cat", "Katze"), ("good morning", "guten Morgen"), ("door", "Tür")]
+STOCK = ["Front,Back", "0,1", "Question,Answer", "Column 1,Column 2"]
+
+
+@pytest.mark.parametrize("pairs", [PAIRS, WORDS])
+@pytest.mark.parametrize(
+    "header",
+    [
+        ("English phrase or word", "German phrase or word"),
+        ("Sentence in English", "Its translation into German"),
+        ("Englischer Satz", "Deutsche Fassung"),
+    ],
+)
+def test_a_wordy_header_names_its_languages(header, pairs):
+    turned = [row[::-1] for row in [header, *pairs]]
+    for rows in (
+        [header, *pairs],
+        turned,
+        [["Mine"], *turned],
+        [*turned[:2], turned[0], *turned[2:]],
+    ):
+        name = write("t.csv", sheet(rows))
+        assert read(name) == read(name, "en", "de") == (pairs, "en", "de")
+        assert train(name, *header) == pairs
+
+
+@pytest.mark.parametrize(
+    "header, pairs",
+    [(header, pairs) for header in STOCK for pairs in (PAIRS, WORDS)]
+    + [(header, PAIRS) for header in ["A,B", "Vorne,Hinten", "What I said,What they heard"]],
+)
+def test_a_header_that_names_no_language_is_no_pair(header, pairs, capsys):
+    header = header.split(",")
+    for name in write("t.csv", sheet([header, *pairs])), xlsx({"Text": [header, *pairs]}):
+        text = read_parallel(name)
+        assert (text.splits["train"], text.dropped) == (pairs, {"above the table": 1})
+        assert repr(header[0]) in capsys.readouterr().err
+        assert read(name, "en", "de") == (pairs, "en", "de")
+        assert train(name, "2", "1") == [pair[::-1] for pair in pairs]
+    assert train(write("t.csv", sheet(2 * [header, *pairs[:3]]))) == 2 * pairs[:3]
+
+
+def test_the_index_and_column_numbers_that_pandas_writes():
+    rows = [("", 0, 1), *((k, *pair) for k, pair in enumerate(WORDS))]
+    assert train(write("t.csv", sheet(rows))) == WORDS
+
+
+@pytest.mark.parametrize(
+    "first", [("back", "zurück"), ("1", "eins"), ("English teacher", "Lehrer für Englisch")]
+)
+def test_the_first_pair_of_a_word_list_is_kept(first):
+    assert train(write("t.csv", sheet([first, *WORDS]))) == [first, *WORDS]
 
 
 @pytest.mark.parametrize("title", ["", "Words\n"])
@@ -330,6 +397,9 @@ def test_a_message_names_flags_in_a_command():
     token = in_command.set(True)
     try:
         refused("as --src and --tgt", write("t.csv", "en,fr,es\na,b,c"))
+        refused(
+            "pass --trust-alignment", folder({"c.en": segments("a", 1), "c.de": segments("b", 2)})
+        )
         refused("--encoding cp1252", write("t.csv", "Tür".encode("cp1252")))
     finally:
         in_command.reset(token)

@@ -8,6 +8,7 @@ import json
 import lzma
 import os
 import random
+import re
 import subprocess
 import sys
 import tarfile
@@ -22,11 +23,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from transformer_scratch import InputError
-from transformer_scratch.corpora import sources as _archives
-from transformer_scratch.corpora import sources as _lines
-from transformer_scratch.corpora import tables as _markup
+from transformer_scratch.corpora import builtin_corpus, sources
 from transformer_scratch.corpora.files import read_lines, read_parallel
-from transformer_scratch.corpora.sources import Request
 
 PAIRS = [
     ("The cat has opened the door.", "Die Katze hat die Tür geöffnet."),
@@ -152,7 +150,7 @@ def test_a_byte_order_mark_beats_the_flag(encoding):
     assert list(read_lines("a.de")) == list(read_lines("a.de", "cp1252")) == DE.splitlines()
 
 
-def test_other_encodings_are_named_not_guessed(capsys):
+def test_other_encodings_are_named_not_guessed():
     write("a.de", ("Katze\n" * 20_000 + "Tür\n").encode("cp1252"))
     lines_refused("line 20001, is not UTF-8.*encoding='cp1252'", "a.de")
     assert list(read_lines("a.de", "latin-1"))[-1] == "Tür"
@@ -161,9 +159,7 @@ def test_other_encodings_are_named_not_guessed(capsys):
     lines_refused("line 1, is not UTF-8", write("cut.de", "Tü".encode()[:-1]))
     for name in ("klingon", "hex"):
         lines_refused("no known encoding", "a.de", name)
-    assert not capsys.readouterr().err
-    list(read_lines(write("c.de", "Tür"), "cp1252"))
-    assert "looks like UTF-8" in capsys.readouterr().err
+    lines_refused("is UTF-8, and would be garbled", write("c.de", "Tür"), "cp1252")
 
 
 def test_standard_input_yields_each_line_as_it_arrives(monkeypatch):
@@ -189,7 +185,7 @@ def test_memory_does_not_grow_with_the_file(end):
 
 def test_reading_imports_nothing_heavy():
     code = (
-        "import sys, transformer_scratch.files, transformer_scratch.corpora.files\n"
+        "import sys, transformer_scratch.corpora.files\n"
         "print(sorted({'torch', 'numpy', 'pyarrow', 'transformer_scratch.data'} & {*sys.modules}))"
     )
     root = Path(__file__).parents[1]
@@ -198,7 +194,7 @@ def test_reading_imports_nothing_heavy():
 
 def test_paths_that_are_not_text():
     lines_refused("does not exist", "missing.txt")
-    lines_refused("is a folder", ".")
+    lines_refused("cannot be read", ".")
     lines_refused("'a', 'b', not one file", zipped({"a": "x", "b": "y"}))
     lines_refused("XML, but not", write("a.tmx", tmx([])))
     refused("does not exist", "missing/corpus")
@@ -221,6 +217,7 @@ TABLES = {
     "titled.tsv": "My phrases\t\n\n" + TSV,
     "excel.txt": sheet([("English", "German"), *PAIRS], delimiter="\t"),
     "all-quoted.tsv": sheet(PAIRS, delimiter="\t", quoting=csv.QUOTE_ALL),
+    "excel-commas.txt": sheet(PAIRS, delimiter="\t").replace(PAIRS[1][0], f'"{PAIRS[1][0]}"'),
     "bare.csv": sheet(PAIRS),
     "bare-semicolons.csv": sheet(PAIRS, delimiter=";"),
     "reversed.CSV": sheet([(" DE ", "EN"), *SWAPPED]),
@@ -303,14 +300,50 @@ def test_sides_of_different_lengths():
     refused("has 4 lines.*has 5", folder({"c.en": EN, "c.de": DE + "Mehr.\n"}))
 
 
-def test_drift_earns_a_notice(capsys):
-    rng = random.Random(0)
-    source = ["x" * rng.randint(10, 120) for _ in range(400)]
-    target = ["y" * round(len(line) * rng.uniform(0.9, 1.4)) for line in source]
-    read_parallel(folder({"c.en": "\n".join(source), "c.de": "\n".join(target)}))
-    assert not capsys.readouterr().err
-    read_parallel(folder({"c.de": "\n".join(target[:203] + target[204:] + ["y"])}))
-    assert "out of step near line 204" in capsys.readouterr().err
+def aligned(source, target):
+    return folder({"c.en": "\n".join(source) + "\n", "c.de": "\n".join(target) + "\n"})
+
+
+def named_line(path):
+    with pytest.raises(InputError, match="out of step|they part near") as error:
+        read_parallel(path)
+    return int(re.search(r"line ([\d,]+)", str(error.value))[1].replace(",", ""))
+
+
+DRIFTS = {  # each spoils the pairs from line 101 on
+    "a line is lost": lambda x: x[:100] + x[101:],
+    "and the file ends with a blank one": lambda x: x[:100] + x[101:] + [""],
+    "and another is added at the end": lambda x: x[:100] + x[101:] + ["Ende."],
+    "and another is added soon after": lambda x: x[:100] + x[101:200] + ["Neu."] + x[200:],
+    "and later a second": lambda x: x[:100] + x[101:300] + x[301:] + 2 * ["Ende."],
+    "a line is added": lambda x: x[:100] + ["Ein neuer Satz steht nun hier."] + x[100:-1],
+    "twelve lines are lost": lambda x: x[:100] + x[112:] + 12 * ["Ende."],
+}
+
+
+@pytest.fixture(scope="module")
+def sides():
+    return [list(side) for side in zip(*builtin_corpus(3000, 1, 1).train)]
+
+
+@pytest.mark.parametrize("drift", DRIFTS)
+def test_files_that_drift_are_refused_with_the_line(sides, drift):
+    source, target = sides[0], DRIFTS[drift](sides[1])
+    assert abs(named_line(aligned(source, target)) - 101) <= 5
+    assert abs(named_line(aligned(target, source)) - 101) <= 5
+    if len(source) == len(target):
+        refused("pass trust_alignment=True", aligned(source, target))
+        assert train("data", trust_alignment=True) == list(zip(source, target))
+    else:
+        refused("has 3,000 lines.*has 2,999", aligned(source, target), trust_alignment=True)
+
+
+def test_lengths_that_tell_nothing_are_not_taken_for_drift(sides):
+    rng, pairs = random.Random(0), list(zip(*sides))
+    words = [("x" * rng.randint(2, 12), "y" * rng.randint(2, 12)) for _ in range(20_000)]
+    by_length = sorted(pairs, key=lambda pair: len(pair[0]))
+    for corpus in [pairs, by_length, words, *(words[k : k + 40] for k in range(0, 800, 40))]:
+        assert train(aligned(*zip(*corpus))) == corpus
 
 
 @pytest.mark.parametrize("pack", [folder, zipped, tarred])
@@ -446,8 +479,10 @@ def test_choosing_columns(header, asked, columns, names):
         ("a,b,c\nd,e,f", (), "no header.*'a', 'b', 'c'"),
         ("en,de\na,b\nYes, please.,Ja.", (), "line 3, has 3 cells"),
         ('en,de\n"Look.,Schau.\na,b', (), "line 2, has a quote"),
+        ('en,de\n"Look.,Schau.\nCome.",Komm.', (), "line 2, .*swallow whole rows"),
         ('en,de\n"Sit," I said.,Sitz.', (), "line 2, has a quote"),
         ("en,de\n", (), "no sentence pairs"),
+        ("Front,Back\n", (), "no sentence pairs"),
         ("", (), "no sentence pairs"),
     ],
 )
@@ -457,7 +492,10 @@ def test_ambiguous_tables(content, asked, message):
 
 def test_a_table_without_a_header(capsys):
     assert train(write("t.tsv", TSV), "2", "1") == SWAPPED
-    assert "has no header. Its first pair is 'Die Katze" in capsys.readouterr().err
+    assert (
+        "has no header that names its languages. Its first pair is 'Die Katze"
+        in capsys.readouterr().err
+    )
     assert train(write("news.de-en.tsv", "Tür\tdoor")) == [("door", "Tür")]
     assert train(write("t.tsv", TABLES["credited.tsv"]), "de", "en") == SWAPPED
     words = [("Hi", "Hallo"), ("it", "es"), ("It (the cat) sleeps", "Es (das Tier) schläft")]
@@ -532,7 +570,7 @@ def test_sgml_is_read_as_wmt_writes_it():
 
 def test_documents_must_line_up():
     one, two = segments(["a"], docid=1), segments(["b"], docid=2)
-    refused("not aligned", folder({"c.en.xml": one + two, "c.de.xml": two + one}))
+    refused("out of step from about line 1", folder({"c.en.xml": one + two, "c.de.xml": two + one}))
 
 
 def test_xml_may_declare_its_encoding():
@@ -558,11 +596,10 @@ LONG = "x" * 1_200_000
         ("a.csv", f"en,de\n{LONG[:200_000]},b\n", "cell that is too long"),
         ("a.csv", "a," * 2_000, "1,000 columns"),
         ("a.tsv", "a\tb" + "\u0301\u0323" * 100_000, "marks or symbols in a row"),
-        ("a.json", json.dumps([{"en": LONG, "de": ""}]), "characters in a record"),
+        ("a.json", json.dumps([{"en": LONG, "de": "b"}]), "characters in a line"),
         ("a.json", '{"a":' * 100_000, "nested too deeply"),
-        ("a.tmx", tmx([{"en": LONG}]), "characters in a segment"),
-        ("a.tmx", f'<tmx a="{LONG}"/>', "characters in a segment"),
-        ("a.tmx", "<tmx>" + "<a>" * 1_000, "100 nested elements"),
+        ("a.tmx", tmx([{"en": LONG, "de": "b"}]), "characters in a line"),
+        ("a.tmx", tmx([{"en": "@"}]).replace("@", "<a>" * 9_000 + "</a>" * 9_000), "recursion"),
         ("a.tmx", '<!DOCTYPE tmx [<!ENTITY a "b">]><tmx>&a;</tmx>', "entities"),
         ("a.tmx", '<!DOCTYPE tmx [<!ENTITY a SYSTEM "b.txt">]><tmx>&a;</tmx>', "entities"),
         ("a.tmx", '<!DOCTYPE tmx SYSTEM "b.dtd"><tmx>&a;</tmx>', "undefined entity"),
@@ -577,7 +614,7 @@ def test_limits(name, content, message):
 def test_limits_of_one_side():
     assert list(read_lines(write("a.txt", LONG[:1_000_000] + "\r\n"))) == [LONG[:1_000_000]]
     lines_refused("characters in a line", write("a.txt", LONG[:1_000_001]))
-    lines_refused("characters in a segment", write("a.xml", segments([LONG])))
+    lines_refused("characters in a line", write("a.xml", segments([LONG])))
     lines_refused("entities", write("a.xml", '<!DOCTYPE mteval [<!ENTITY a "b">]><mteval>'))
 
 
@@ -585,14 +622,14 @@ def test_limits_of_one_side():
 def test_expansion_is_limited(wrap, monkeypatch):
     name = wrap("a.txt", (b"x" * 999 + b"\n") * 1_000)
     assert sum(1 for _ in read_lines(name)) == 1_000  # small files may shrink as they like
-    monkeypatch.setattr(_archives, "ALWAYS_ALLOWED", 100_000)
+    monkeypatch.setattr(sources, "ALWAYS_ALLOWED", 100_000)
     with pytest.raises(InputError, match="more than the limit of 200 times"):
         next(read_lines(name))  # before the first line, not after millions
 
 
 @pytest.mark.parametrize("pack", [folder, zipped, tarred])
 def test_the_number_of_files_is_limited(pack, monkeypatch):
-    monkeypatch.setattr(_archives, "MAX_FILES", 3)
+    monkeypatch.setattr(sources, "MAX_FILES", 3)
     refused("limit of 3 files", pack(dict.fromkeys("abcd", "")))
 
 
@@ -631,10 +668,10 @@ def test_block_boundaries_change_nothing(pairs, size):
         return [text[i : i + size] for i in range(0, len(text), size)]
 
     lines, records = [a for a, _ in pairs], [{"en": a, "de": b} for a, b in pairs]
-    source, request = _archives.file_source("a"), Request(None, None)
-    assert list(_lines.split_lines(blocks("\r\n".join(lines) + "\r\n"), source)) == lines
-    assert [line for _, line in _markup._segments(blocks(segments(lines)), source)] == lines
-    assert list(_markup.xml_records(blocks(tmx(records)), request, source)) == records
+    source = sources.file_source("a")
+    assert list(sources._lines(blocks("\r\n".join(lines) + "\r\n"), source)) == lines
+    read = sources._xml_records(iter(blocks(tmx(records))), source)
+    assert [(record["en"], record["de"]) for record in read] == pairs
 
 
 @settings(seeded, max_examples=300)
@@ -665,7 +702,7 @@ def test_damage_gives_pairs_or_a_message_and_never_a_crash(name, wrap, seed):
         ("formats/iwslt17-en-de-sample.zip", {"train": 2_000, "valid": 888, "test": 1_080}),
     ],
 )
-def test_real_corpora(name, sizes, capsys):
+def test_real_corpora(name, sizes):
     path = DATA / name
     if not path.exists():
         pytest.skip(f"{name} is not in the data folder")
@@ -674,4 +711,3 @@ def test_real_corpora(name, sizes, capsys):
     if name.startswith("tatoeba") and path.stat().st_size != 3_995_651:
         pytest.skip("Tatoeba's file grows, and this is another release")
     assert (counts, text.src, text.tgt, text.dropped) == (sizes, "en", "de", {})
-    assert "out of step" not in capsys.readouterr().err

@@ -19,7 +19,6 @@ EDITS = {
     "EncodedPairs.batch": [("self._target.pad", "self._source.pad")],
     "_tidy": [("text.split()", 'text.split(" ")')],
     "_clean": [("not source or not target", "not source")],
-    "_draw_sources": [("source.casefold()", "source")],
-    "hold_out": [("pair[0].casefold()", "pair[0]")],
+    "hold_out": [("source.casefold()", "source"), (".casefold() not in", " not in")],
     "make_corpus": [("train, valid = hold_out", "_, valid = hold_out")],
 }

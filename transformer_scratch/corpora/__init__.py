@@ -10,8 +10,5 @@ from .. import lazily
 
 _all_ = ["PROBES", "builtin_corpus", "data_folder", "load_corpus", "describe"]
 __getattr__ = lazily(
-    {
-        "corpora.named": ["PROBES", "builtin_corpus", "data_folder", "describe"],
-        "corpora.loading": ["load_corpus"],
-    }
+    {"corpora.loading": ["PROBES", "builtin_corpus", "data_folder", "load_corpus", "describe"]}
 )
