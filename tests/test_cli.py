@@ -25,7 +25,6 @@ from transformer_scratch.cli import flags as _flags
 from transformer_scratch.cli.commands import app
 from transformer_scratch.corpora import files as files
 from transformer_scratch.corpora import loading as corpora
-from transformer_scratch.corpora import named as _named
 from transformer_scratch.corpora.grammar import generate
 from transformer_scratch.figures import report
 from transformer_scratch.runs.recipes import Recipe
@@ -337,8 +336,8 @@ def test_train_ends_with_samples_scores_and_figures(trained):
 
 
 def test_without_data_train_says_synthetic_and_resume_finds_the_folder(monkeypatch):
-    small = _named.builtin_corpus(100, 5, 5)
-    monkeypatch.setattr(_named, "builtin_corpus", lambda: small)
+    small = corpora.builtin_corpus(100, 5, 5)
+    monkeypatch.setattr(corpora, "builtin_corpus", lambda: small)
     monkeypatch.setattr(report, "write_report", lambda *_: "")
     _, out, err = ok(f"train --steps 1 {TINY}")
     assert "instead of Multi30k" in err and "synthetic" in out and "runs/quick" in out
