@@ -90,6 +90,19 @@ def test_a_system_does_not_differ_from_its_copy():
     assert paired_bootstrap(a, list(a), references).p_value == 1
 
 
+def test_chinese_is_scored_by_character():
+    a, b, references = ["猫打开了门。"], ["猫打开了窗户。"], [["猫打开了门。"]]
+    comparison = paired_bootstrap(a, b, references, samples=5)
+    assert comparison == paired_bootstrap(a, b, references, samples=5, tokenize="char")
+    assert bleu_interval(a, references, samples=5) == Interval(1, 1, 1)
+
+
+def test_numpy_integers_serve_as_settings():
+    a, _, references = two_systems(20, 0)
+    ours = bleu_interval(a, references, samples=np.int32(50), seed=np.int64(7))
+    assert ours == bleu_interval(a, references, samples=50, seed=7)
+
+
 def test_empty_output_has_an_interval_of_zero():
     assert bleu_interval(["", ""], [["a"], ["b"]]) == Interval(0, 0, 0)
 
@@ -102,7 +115,7 @@ def test_empty_output_has_an_interval_of_zero():
         (lambda: bleu_interval(["a", "b"], [["a", "b"]]), "by file"),
         (lambda: bleu_interval([], []), "nothing to score"),
         (lambda: paired_bootstrap(["a"], ["a", "b"], [["a"]]), "2 hypotheses and references for 1"),
-        (lambda: paired_bootstrap(["a"], ["a"], ["a"]), "Expected a list"),
+        (lambda: paired_bootstrap(["a"], ["a"], ["a"]), "Pass a list"),
     ],
 )
 def test_bad_input_is_named(call, message):

@@ -8,6 +8,7 @@ from collections import Counter
 from functools import cache
 from itertools import pairwise
 
+import numpy as np
 import pytest
 import sentencepiece
 from hypothesis import given, settings
@@ -17,11 +18,11 @@ from transformer_scratch import InputError
 from transformer_scratch.corpora.grammar import generate
 from transformer_scratch.masks import BOS, EOS, PAD, UNK
 from transformer_scratch.tokenizers import (
-    _apply_merges,
-    _learn_merges,
     _sample,
-    _split_words,
+    apply_merges,
+    learn_merges,
     load_tokenizer,
+    split_words,
     train_tokenizer,
 )
 
@@ -83,7 +84,7 @@ def test_any_text_trains(kind, texts, size):
 @seeded
 @given(text=lines)
 def test_splitting_into_words_loses_only_spaces(text):
-    assert "".join(_split_words(text)) == "".join(text.split())
+    assert "".join(split_words(text)) == "".join(text.split())
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -162,14 +163,14 @@ def test_each_merge_is_the_best_by_a_full_recount(word_counts):
         return counts
 
     ranks = {}
-    for left, right in _learn_merges(word_counts):
+    for left, right in learn_merges(word_counts):
         counts = recount()
         assert (left, right) == min(counts, key=lambda pair: (-counts[pair], pair))
         assert counts[left, right] >= 2
         ranks[left, right] = len(ranks)
         words = {w: s.replace(f" {left}  {right} ", f" {left}{right} ") for w, s in words.items()}
     assert max(recount().values(), default=0) < 2
-    assert all(_apply_merges(word, ranks) == words[word].split() for word in words)
+    assert all(apply_merges(word, ranks) == words[word].split() for word in words)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -182,7 +183,7 @@ def test_thirty_pairs_shrink_the_vocabulary(kind, capfd):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_full_vocabulary_is_quiet(kind, capfd):
-    assert len(train_tokenizer(kind, iter(TEXTS), 320, lowercase=True)) == 320
+    assert len(train_tokenizer(kind, iter(TEXTS), np.int64(320), lowercase=True)) == 320
     assert capfd.readouterr() == ("", "")
 
 
@@ -198,8 +199,8 @@ def test_more_characters_than_tokens(kind):
 
 
 def test_the_sample_is_bounded_seeded_and_spread():
-    sample = _sample(map(str, range(10_000)), False, limit=1000)
-    assert sample == _sample(map(str, range(10_000)), False, limit=1000)
+    sample = _sample(map(str, range(10_000)), 500, False, limit=1000)
+    assert sample == _sample(map(str, range(10_000)), 500, False, limit=1000)
     assert len(set(sample)) == 1000
     assert 450 < sum(int(line) < 5000 for line in sample) < 550
 
@@ -271,7 +272,6 @@ def test_foreign_files_are_refused(tmp_path):
     word = {"kind": "word", "lowercase": False}
     bpe = {"kind": "bpe", "lowercase": False, "alphabet": " ab"}
     documents = [
-        {"version": "1.0", "model": {"type": "BPE"}},
         word | {"words": [1, 2]},
         word | {"words": ["two\nlines"]},
         word | {"words": ["same", "same"]},
@@ -286,3 +286,11 @@ def test_foreign_files_are_refused(tmp_path):
             load_tokenizer(tmp_path / "source.json")
     with pytest.raises(InputError, match="Cannot read .*absent.spm"):
         load_tokenizer(tmp_path / "absent.spm")
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_hugging_face_file_is_named(indent, tmp_path):
+    described = {"version": "1.0", "added_tokens": [], "model": {"type": "BPE", "vocab": {}}}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(described, indent=indent))
+    with pytest.raises(InputError, match="Hugging Face.*import.*load_language_model"):
+        load_tokenizer(tmp_path / "tokenizer.json")

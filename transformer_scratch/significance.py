@@ -6,23 +6,24 @@
 __all__ = ['Interval', 'bleu_interval', 'Comparison', 'paired_bootstrap']
 
 # %% ../nbs/further/significance.ipynb #989bb2f4
-#| code-fold: true
-#| code-summary: "Imports of the module"
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from . import InputError
-from .metrics import _bleu, bleu_counts
+from .metrics import References, Texts, bleu_counts, smoothed_bleu
 
 # %% ../nbs/further/significance.ipynb #af1c7b03
 def _resample(counts: np.ndarray, samples: int, seed: int) -> np.ndarray:
     """The BLEU of each of `samples` resamples. The same seed draws the same sentences."""
+    if samples < 1:
+        raise InputError(f"Cannot draw {samples} resamples. Ask for 1 or more; 1000 is usual.")
+    if seed < 0:
+        raise InputError(f"The seed must be 0 or more, not {seed}.")
     rng, size = np.random.default_rng(seed), len(counts)
     rows = counts.reshape(size, -1).astype(float)  # (N, order, 3) -> (N, order * 3)
     draws = (np.bincount(rng.integers(size, size=size), minlength=size) for _ in range(samples))
-    return np.array([_bleu((times @ rows).reshape(-1, 3)) for times in draws])
+    return np.array([smoothed_bleu((times @ rows).reshape(-1, 3)) for times in draws])
 
 # %% ../nbs/further/significance.ipynb #64317717
 @dataclass(frozen=True)
@@ -36,27 +37,19 @@ class Interval:
 
 def _interval(counts: np.ndarray, resampled: np.ndarray) -> Interval:
     ordered, tail = np.sort(resampled).tolist(), len(resampled) // 40
-    return Interval(_bleu(counts.sum(0)), ordered[tail], ordered[-1 - tail])
+    return Interval(smoothed_bleu(counts.sum(0)), ordered[tail], ordered[-1 - tail])
 
 # %% ../nbs/further/significance.ipynb #3dfb3d87
-def _check_sampling(samples: int, seed: int) -> None:
-    if samples < 1:
-        raise InputError(f"Cannot draw {samples} resamples. Ask for 1 or more; 1000 is usual.")
-    if seed < 0:
-        raise InputError(f"The seed must be 0 or more, not {seed}.")
-
-
 def bleu_interval(
-    hypotheses: Sequence[str],
-    references: Sequence[Sequence[str]],
+    hypotheses: Texts,
+    references: References,
     *,
-    tokenize: str = "13a",
+    tokenize: str = "auto",
     lowercase: bool = False,
     samples: int = 1000,
     seed: int = 12345,
 ) -> Interval:
     """Corpus BLEU with its bootstrap interval. `references[i]` lists those of `hypotheses[i]`."""
-    _check_sampling(samples, seed)
     counts = bleu_counts(hypotheses, references, tokenize, lowercase)
     return _interval(counts, _resample(counts, samples, seed))
 
@@ -75,17 +68,16 @@ class Comparison:
 
 
 def paired_bootstrap(
-    hyp_a: Sequence[str],
-    hyp_b: Sequence[str],
-    references: Sequence[Sequence[str]],
+    hyp_a: Texts,
+    hyp_b: Texts,
+    references: References,
     *,
-    tokenize: str = "13a",
+    tokenize: str = "auto",
     lowercase: bool = False,
     samples: int = 1000,
     seed: int = 12345,
 ) -> Comparison:
     """Test whether two systems differ in BLEU by more than the luck of the test set."""
-    _check_sampling(samples, seed)
     counts = [bleu_counts(hyp, references, tokenize, lowercase) for hyp in (hyp_a, hyp_b)]
     scores = [_resample(system, samples, seed) for system in counts]  # one seed: paired
     a, b = map(_interval, counts, scores)

@@ -68,7 +68,7 @@ def _cell(scores: dict[str, Any], key: str) -> str:
 def print_scores(scores: dict[str, Any], as_json: bool = False) -> None:
     """Print scores that run from 0 to 1."""
     scores = per_cent(scores)
-    labels = {key: each.label for key, each in METRICS.items() if each.headline} | _WITH_A_MODEL
+    labels = METRICS | _WITH_A_MODEL
     rows = {label: _cell(scores, key) for key, label in labels.items() if key in scores}
     if (count := scores.get("trained_on")) is not None:
         rows["Trained on"] = f"{count:6,} of these sources, as far as is recorded"

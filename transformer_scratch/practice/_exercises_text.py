@@ -98,8 +98,6 @@ batch = Exercise(
 )
 
 # %% ../../nbs/toolkit/practice/exercises_text.ipynb #501abd9b
-_PAIR = {"_Merge": "tuple[str, str]"}
-
 merge = Exercise(
     "merge",
     "03a_tokenizers",
@@ -118,8 +116,6 @@ merge = Exercise(
         case(["a"], ("a", "t")),
         *(case(_letters(9, "ab"), ("a", "b")) for _ in range(3)),
     ],
-    definition="_merge",
-    simplify=_PAIR,
     mistakes=[
         Mistake("only the first occurrence is merged", {"+= symbol": "+= symbol; pair = None"}),
         Mistake("the pair is merged in either order", {"== pair": "in (pair, pair[::-1])"}),
@@ -145,7 +141,7 @@ merges = Exercise(
     "03a_tokenizers",
     task="`word_counts` says how often each word occurs. Give the merges in the order in which "
     "they are learned, each a pair of strings: `yield` them, or return a list. Stop when no pair "
-    "occurs twice.",
+    "occurs twice. You may count all the pairs afresh for each merge.",
     hints=[
         "Keep each word's current spelling, which starts as `list(word)`. Your `merge` updates it.",
         "`pairwise(symbols)` gives the neighbouring pairs, and a `Counter` starts every count at 0.",
@@ -159,18 +155,17 @@ merges = Exercise(
         case({"see": 4, "seen": 3, "been": 1}),
         case({"".join(_letters(5)): _between(1, 4) for _ in range(6)}),
     ],
-    simplify={"_merge(s": "merge(s"},
+    definition="learn_merges",
     mistakes=[
-        Mistake("each word counts once, however often it occurs", {"+= word_counts[word]": "+= 1"}),
+        Mistake("each word counts once, however often it occurs", {" * word_counts[word]": ""}),
         Mistake(
             "ties go to the pair that was seen first, not the first in the alphabet",
-            {"(-counts[pair], pair)": "-counts[pair]"},
+            {
+                "min(…])": "max((p for s in spellings.values() for p in pairwise(s)), key=counts.get)"
+            },
         ),
-        Mistake(
-            "ties go to the pair that is last in the alphabet",
-            {"min(counts": "max(counts", "(-counts[": "(counts["},
-        ),
-        Mistake("pairs that occur only once are merged too", {"< 2": "< 1"}),
+        Mistake("ties go to the pair that is last in the alphabet", {"min(": "max("}),
+        Mistake("pairs that occur only once are merged too", {"1, -1)": "0, -1)"}),
     ],
 )
 
@@ -190,8 +185,6 @@ apply_merges = Exercise(
         case("".join(_letters(12)), {("b", "c"): 0, ("a", "b"): 1, ("a", "bc"): 2, ("c", "a"): 3}),
         case("x", {}),
     ],
-    definition="_apply_merges",
-    simplify=_PAIR | {"= _merge(": "= merge("},
     mistakes=[
         Mistake(
             "the leftmost known pair is merged first, not the one of lowest rank",
@@ -214,14 +207,13 @@ ngrams = Exercise(
         case(["a"], 2),
         case(_letters(9, "ab"), 3),
     ],
-    definition="_ngrams",
     mistakes=[
-        Mistake("the last n-gram is missed", {" + 1": ""}),
-        Mistake("runs at the end that are shorter than n are counted", {" - n + 1": ""}),
+        Mistake("the last n-gram is missed", {"[i:]": "[i:-1]"}),
         Mistake(
-            "the runs do not overlap. One starts at every token",
-            {"range(": "range(0, ", "+ 1)": "+ 1, n)"},
+            "runs at the end that are shorter than n are counted",
+            {"zip(…range(n)))": "tuple(tokens[i : i + n]) for i in range(len(tokens))"},
         ),
+        Mistake("the runs do not overlap. One starts at every token", {"[i:]": "[i::n]"}),
     ],
 )
 
@@ -243,26 +235,16 @@ clipped_matches = Exercise(
         case(["a"], [["a"]], 2),
         *(case(_letters(12), [_letters(9), _letters(11)], n) for n in (1, 2, 3)),
     ],
-    simplify={"_ngrams": "ngrams"},
     mistakes=[
+        Mistake("counts are not clipped: every repeat matches", {"count <= limit": "limit"}),
         Mistake(
-            "counts are not clipped: an n-gram matches however often it is repeated",
-            {
-                "(ngrams(hyp, n) & allowed).total()": "sum(c for g, c in ngrams(hyp, n).items() if g in allowed)"
-            },
-        ),
-        Mistake(
-            "the references' counts are added up. The limit is the largest count in any one",
-            {"|=": "+="},
+            "the references' counts are added, not the largest taken", {"or_": "Counter.__add__"}
         ),
         Mistake("only the first reference is used", {"in refs": "in refs[:1]"}),
-        Mistake(
-            "each different n-gram counts only once",
-            {"(ngrams(hyp, n) & allowed).total()": "len(ngrams(hyp, n) & allowed)"},
-        ),
+        Mistake("each different n-gram counts only once", {"+= count…else limit": "+= limit > 0"}),
         Mistake(
             "the result is the precision, where the number of matches is asked for",
-            {".total()": ".total() / max(len(hyp) - n + 1, 1)"},
+            {"return matches": "return matches / max(len(hyp) - n + 1, 1)"},
         ),
     ],
 )
@@ -306,7 +288,7 @@ bleu = Exercise(
     "05_metrics",
     task="`counts` is a NumPy array with a row for each order from 1 to 4, and three columns: the "
     "matches, the n-grams in the hypothesis and those in the reference. Return BLEU, from 0 to 1. "
-    "An order with no n-grams has a precision of 0.",
+    "An order with no n-grams has a precision of 0. The check leaves `weights` at 1/4.",
     hints=[
         "A sentence has as many unigrams as tokens, so the first row holds both lengths.",
         "`counts[:, 0]` is the first column. To avoid 0/0, divide by at least 1.",
@@ -318,21 +300,15 @@ bleu = Exercise(
         case(_counts([3, 2, 1, 0], 3, 7)),
         case(_counts([9, 6, 4, _between(1, 3)], _between(12, 20), _between(12, 20))),
     ],
+    definition="bleu",
     mistakes=[
-        Mistake(
-            "the precisions get an ordinary mean, not a geometric one",
-            {".prod() ** (1 / 4)": ".mean()"},
-        ),
-        Mistake("the fourth root is missing", {" ** (1 / 4)": ""}),
+        Mistake("the mean is an ordinary one, not a geometric one", {"**weights).prod": ").mean"}),
+        Mistake("the fourth root is missing", {"**weights": ""}),
         Mistake("the brevity penalty is missing", {"brevity_penalty(in_hyp[0], in_ref[0]) * ": ""}),
         Mistake(
-            "the matches are divided by the reference's n-grams, which gives recall",
-            {"maximum(in_hyp": "maximum(in_ref"},
+            "it divides by the reference's n-grams, which gives recall", {"in_hyp)": "in_ref)"}
         ),
-        Mistake(
-            "an order with no n-grams gives 0/0",
-            {"np.maximum(in_hyp, 1)": "np.where(in_hyp, in_hyp, np.nan)"},
-        ),
+        Mistake("an order with no n-grams gives 0/0", {"else 0.0": "else np.nan"}),
     ],
 )
 
@@ -376,7 +352,7 @@ smoothed = Exercise(
 lcs_table = Exercise(
     "lcs_table",
     "05_metrics",
-    task="Return the whole table $L$ for two lists of tokens, as an array or a list of lists. It has "
+    task="Give the table $L$ for two lists of tokens: `yield` its rows, or return them all. It has "
     "`len(a) + 1` rows and `len(b) + 1` columns, and its first row and column are 0.",
     hints=[
         "Fill it row by row, so that the three neighbours that a cell needs are already there.",
@@ -390,22 +366,18 @@ lcs_table = Exercise(
         *(case(_letters(6), _letters(5)) for _ in range(3)),
     ],
     mistakes=[
-        Mistake(
-            "a mismatch resets the length to 0. A subsequence may have gaps",
-            {"max(L[i - 1, j], L[i, j - 1])": "0"},
-        ),
+        Mistake("a mismatch resets the length to 0, but gaps are allowed", {"max(…1])": "0"}),
         Mistake(
             "a match builds on the cell above or to the left, so one token can be matched twice",
-            {"L[i - 1, j - 1] + 1": "max(L[i - 1, j], L[i, j - 1]) + 1"},
+            {"above[j - 1] + 1": "max(above[j], row[j - 1]) + 1"},
         ),
         Mistake(
-            "a mismatch copies the diagonal, and not the better of its two neighbours",
-            {"max(L[i - 1, j], L[i, j - 1])": "L[i - 1, j - 1]"},
+            "a mismatch copies the diagonal, not its better neighbour", {"max(…1])": "above[j - 1]"}
         ),
         Mistake(
             "only the last number is returned, where the whole table is asked for",
-            {"return L": "return L[-1, -1]"},
+            {"    yield row\n    for": "    for", "    yield row": "return row[-1]"},
         ),
-        Mistake("the rows follow `b` and the columns `a`", {"return L": "return L.T"}),
+        Mistake("the rows follow `b` and the columns `a`", {"(a:": "(b:", ", b:": ", a:"}),
     ],
 )
