@@ -19,7 +19,7 @@ import numpy as np
 import torch
 
 from .. import InputError
-from ..corpora.named import PROBES
+from ..corpora import PROBES
 from ..data import Batch, Corpus
 from ..masks import UNK
 from .advice import paired_test
@@ -56,7 +56,7 @@ from transformer_scratch.translator.evaluation import (
     validate,
     within_limit,
 )
-from ..translator.folder import digests
+from ..translator.folder import digests, write_digests, write_folder
 from ..translator.storage import read_json, write_atomically, write_json
 from ..translator.translating import Translator
 from ..translator.weights import set_weights, weights_of
@@ -168,7 +168,7 @@ def _save(run: _Run) -> None:
     if run.history.best is None:  # nothing validated yet, so the latest weights stand in
         set_weights(run.best.model, weights_of(run.current.model))
     try:
-        run.best.save(run.out)
+        write_folder(run.best, run.out, None)
     except OSError as error:  # the tokenizers pass through the system's temporary folder
         raise InputError(f"Cannot write a temporary file: {error.strerror}.") from error
     save_checkpoint(run.checkpoint, run.models, run.optimizer, vars(run.history))
@@ -310,6 +310,7 @@ def _begin(run: _Run, corpus: Corpus, identity: dict[str, Any], where: Where | N
     keep_pairs(out, corpus)
     ours = digests(run.data._sources(corpus))
     run.best.trained_on = np.unique(ours) if known is None else np.union1d(known, ours)
+    write_digests(out, run.best.trained_on)
     if run.recipe.init and not run.history.step:
         _translate_before(run)
 

@@ -56,7 +56,7 @@ def _checked_pair(number: int, pair: Any) -> "Pair":
 
 def _from_memory(where: Where) -> "Corpus":
     from transformer_scratch.corpora.files import ParallelText
-    from transformer_scratch.corpora.loading import _cut
+    from transformer_scratch.corpora.loading import split_corpus
     from transformer_scratch.data import Corpus
 
     if not isinstance(data := where.data, Corpus | Iterable):
@@ -71,7 +71,7 @@ def _from_memory(where: Where) -> "Corpus":
         return data
     pairs = [_checked_pair(number, pair) for number, pair in enumerate(data, 1)]
     text = ParallelText({"train": pairs}, where.src or "source", where.tgt or "target", {})
-    return _cut("your pairs", text, where.held_out)
+    return split_corpus("your pairs", text, where.held_out)
 
 # %% ../../nbs/toolkit/runs/run_data.ipynb #46087914
 def is_language(name: str) -> bool:
