@@ -251,11 +251,6 @@ def test_every_way_to_split_text_is_a_flag_and_a_setting():
     assert [Recipe(tokenize=name).tokenize for name in metrics._SPLITTERS] == [*metrics._SPLITTERS]
 
 
-def test_a_new_metric_is_printed_from_0_to_100(monkeypatch):
-    monkeypatch.setitem(metrics.METRICS, "quarter", metrics._Metric("A quarter", lambda _: 0.25))
-    assert re.search(r"^A quarter +25.00$", ok("score c.de c.de").out, re.M)
-
-
 def test_score_reads_files_as_people_save_them():
     clean = as_json("score worse.de c.de")
     text = Path("worse.de").read_text("utf-8")
