@@ -9,12 +9,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from transformer_scratch import InputError
-from transformer_scratch.attention import (
-    MultiHeadAttention,
-    attention,
-    masked_softmax,
-    use_fused_attention,
-)
+from transformer_scratch.attention import MultiHeadAttention, attention, masked_softmax
 from transformer_scratch.layers import Embedding, layer_norm, sinusoids
 from transformer_scratch.masks import PAD, causal_mask
 from transformer_scratch.practice.oracles import compare, scramble, torch_twin
@@ -26,7 +21,6 @@ SMALL = TransformerConfig(
 SOURCE = torch.tensor([[5, 6, 7, 8, 9, 2], [10, 11, 2, PAD, PAD, PAD], [2] + [PAD] * 5])
 TARGET = torch.tensor([[1, 12, 13, PAD, PAD], [1, 14, 15, 16, 17], [1] + [PAD] * 4])
 
-both_paths = pytest.mark.parametrize("fused", [True, False], ids=["fused", "written-out"])
 both_norms = pytest.mark.parametrize("pre_norm", [False, True], ids=["post-norm", "pre-norm"])
 precisions = pytest.mark.parametrize(
     "dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str
@@ -38,18 +32,29 @@ def seed():
     torch.manual_seed(0)
 
 
-def build(fused=True, **changes):
-    model = scramble(Transformer(replace(SMALL, **changes)))
-    use_fused_attention(model, fused)
-    return model
+def build(**changes):
+    return scramble(Transformer(replace(SMALL, **changes)))
 
 
-@both_paths
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [
+        ("attention.attention", lambda query, *others: attention(2 * query, *others)),
+        ("attention.masked_softmax", lambda scores, mask: masked_softmax(-scores, mask)),
+        ("layers.layer_norm", lambda x, gain, bias, eps: x),
+    ],
+)
+def test_the_model_runs_the_chapters_functions(monkeypatch, name, other):
+    model = build().eval()
+    before = model(SOURCE, TARGET)
+    monkeypatch.setattr(f"transformer_scratch.{name}", other)
+    assert not torch.allclose(model(SOURCE, TARGET), before, atol=0.01)
+
+
 @pytest.mark.parametrize("heads", [1, 3, 12])
 @pytest.mark.parametrize(("queries", "keys"), [(1, 1), (1, 6), (5, 2)])
-def test_attention_equals_pytorch_under_any_mask(fused, heads, queries, keys):
+def test_attention_equals_pytorch_under_any_mask(heads, queries, keys):
     ours = scramble(MultiHeadAttention(12, heads))
-    use_fused_attention(ours, fused)
     twin = torch_twin(ours)
     x, context = (torch.randn(2, n, 12).double().requires_grad_() for n in (queries, keys))
     mask = torch.rand(2, heads, queries, keys) < 0.6
@@ -58,14 +63,13 @@ def test_attention_equals_pytorch_under_any_mask(fused, heads, queries, keys):
         x, context, context, attn_mask=~mask.flatten(0, 1), average_attn_weights=False
     )
     compare(ours, ours(x, context, mask), twin, expected, [x, context])
-    assert_close(ours.weights, None if fused else weights)
+    assert_close(ours.weights, weights)
 
 
-@both_paths
 @both_norms
 @pytest.mark.parametrize("tied", [False, True], ids=["untied", "tied"])
-def test_transformer_equals_pytorch(fused, pre_norm, tied):
-    ours = build(fused, pre_norm=pre_norm, tied=tied)
+def test_transformer_equals_pytorch(pre_norm, tied):
+    ours = build(pre_norm=pre_norm, tied=tied)
     twin = torch_twin(ours)
     states = twin(
         ours.source_embedding(SOURCE),
@@ -91,10 +95,9 @@ def test_a_dot_product_past_float16_is_scaled_before_it_overflows():
     assert_close(attention(x, x, x, causal_mask(2))[0], x)
 
 
-@both_paths
 @precisions
-def test_a_masked_model_in_low_precision_is_finite_and_close(fused, dtype):
-    model = build(fused)
+def test_a_masked_model_in_low_precision_is_finite_and_close(dtype):
+    model = build()
     expected = model(SOURCE, TARGET)
     logits = model.to(dtype)(SOURCE, TARGET)
     logits.float().square().mean().backward()
@@ -102,11 +105,9 @@ def test_a_masked_model_in_low_precision_is_finite_and_close(fused, dtype):
     assert all(p.grad.isfinite().all() for p in model.parameters())
 
 
-@both_paths
 @precisions
-def test_a_row_with_every_key_masked_gathers_nothing(fused, dtype):
+def test_a_row_with_every_key_masked_gathers_nothing(dtype):
     layer = MultiHeadAttention(12, 3).to(dtype)
-    use_fused_attention(layer, fused)
     x = torch.randn(2, 4, 12, dtype=dtype, requires_grad=True)
     mask = torch.tensor([[True, True, False, False], [False] * 4])[:, None, None]
     output = layer(x, x, mask)
@@ -116,10 +117,9 @@ def test_a_row_with_every_key_masked_gathers_nothing(fused, dtype):
     assert all(p.grad.isfinite().all() for p in (x, *layer.parameters()))
 
 
-@both_paths
 @both_norms
-def test_a_source_of_only_padding_spoils_nothing(fused, pre_norm):
-    model, source = build(fused, pre_norm=pre_norm), SOURCE.clone()
+def test_a_source_of_only_padding_spoils_nothing(pre_norm):
+    model, source = build(pre_norm=pre_norm), SOURCE.clone()
     source[2] = PAD
     logits = model(source, TARGET)
     logits.square().sum().backward()
@@ -127,11 +127,10 @@ def test_a_source_of_only_padding_spoils_nothing(fused, pre_norm):
     assert logits.isfinite().all() and all(p.grad.isfinite().all() for p in model.parameters())
 
 
-@both_paths
 @both_norms
 @pytest.mark.parametrize("training", [True, False], ids=["training", "evaluation"])
-def test_a_later_target_token_changes_no_earlier_logit(fused, pre_norm, training):
-    model = build(fused, pre_norm=pre_norm, dropout=0.2, inner_dropout=0.2).train(training)
+def test_a_later_target_token_changes_no_earlier_logit(pre_norm, training):
+    model = build(pre_norm=pre_norm, dropout=0.2, inner_dropout=0.2).train(training)
 
     def logits(target):
         torch.manual_seed(1)  # the same dropout each time
@@ -146,10 +145,9 @@ def test_a_later_target_token_changes_no_earlier_logit(fused, pre_norm, training
         assert not torch.allclose(after[:, t], before[:, t])
 
 
-@both_paths
 @both_norms
-def test_padding_and_neighbours_change_no_logit(fused, pre_norm):
-    model = build(fused, pre_norm=pre_norm, dropout=0.2).eval()
+def test_padding_and_neighbours_change_no_logit(pre_norm):
+    model = build(pre_norm=pre_norm, dropout=0.2).eval()
     together = model(SOURCE, TARGET)
     longer = model(F.pad(SOURCE, (0, 7), value=PAD), F.pad(TARGET, (0, 3), value=PAD))
     assert_close(longer[:, :5], together)
@@ -158,19 +156,16 @@ def test_padding_and_neighbours_change_no_logit(fused, pre_norm):
         assert_close(alone[0], logits[target != PAD])
 
 
-@both_paths
 @pytest.mark.parametrize("setting", ["dropout", "inner_dropout"])
-def test_dropout_acts_in_training_only(fused, setting):
-    model, plain = build(fused, **{setting: 0.5}), build(fused)
+def test_dropout_acts_in_training_only(setting):
+    model, plain = build(**{setting: 0.5}), build()
     plain.load_state_dict(model.state_dict())
     assert not torch.allclose(model(SOURCE, TARGET), plain(SOURCE, TARGET))
     assert_close(model.eval()(SOURCE, TARGET), plain(SOURCE, TARGET))
 
 
-@both_paths
-def test_attention_drops_weights_in_training(fused):
+def test_attention_drops_weights_in_training():
     layer, x = MultiHeadAttention(12, 3, dropout=0.5), torch.randn(1, 6, 12)
-    use_fused_attention(layer, fused)
     assert not torch.allclose(layer(x, x), layer.eval()(x, x))
 
 
@@ -184,17 +179,11 @@ def test_sinusoids_follow_the_formula_at_even_and_odd_widths(width):
     assert_close(sinusoids(50, width), torch.tensor(expected))
 
 
-def test_embedding_from_an_offset_equals_a_slice_of_the_whole():
-    embed = Embedding(20, 12)
-    assert_close(embed(SOURCE[:, 2:], start=2), embed(SOURCE)[:, 2:])
-    assert list(embed.state_dict()) == ["weight"]  # positions are computed, not stored
-
-
 def test_a_sequence_past_the_last_position_is_refused_and_not_cut():
     embed, ids = Embedding(20, 4), torch.ones(1, 4096, dtype=torch.long)
     assert_close(embed(ids)[0, -1], 2 * embed.weight[1] + sinusoids(4096, 4)[-1])
     with pytest.raises(InputError, match="4097 tokens.*4096"):
-        embed(ids, start=1)
+        embed(F.pad(ids, (0, 1)))
 
 
 @pytest.mark.parametrize("scale", [0, 1e-4, 1, 1e4])

@@ -21,25 +21,13 @@ EDITS = {
         ("= heads, dropout", "= heads, 0.0"),
         (" or width % heads", ""),
     ],
-    "MultiHeadAttention.keys_values": [
+    "MultiHeadAttention.forward": [
+        ("self.query(x)", "x"),
         ("self.value(context)", "self.key(context)"),
         ("self.key(context)", "self.key(context.detach())"),
-    ],
-    "MultiHeadAttention.attend": [("self.query(x)", "x"), ("values, mask)", "values, None)")],
-    "MultiHeadAttention.mix": [
         (" if self.training else 0.0", ""),
-        (
-            "product_attention(queries, keys, values, mask",
-            "product_attention(queries, keys, values, None",
-        ),
-        ("= attention(queries, keys, values, mask", "= attention(queries, keys, values, None"),
+        ("values, mask", "values, None"),
+        ("weights.detach()", "weights.detach().flip(1)"),
         ("self.output(merge_heads(mixed))", "merge_heads(mixed)"),
     ],
-    "MultiHeadAttention.forward": [
-        ("= self.keys_values(context)", "= self.keys_values(x)"),
-        ("values, mask)", "values, None)"),
-        ("context is x", "context is not x"),
-        ("cache.once(self, context)", "self.keys_values(context)"),
-    ],
-    "use_fused_attention": [("model.modules()", "[model]"), ("= fused, None", "= False, None")],
 }

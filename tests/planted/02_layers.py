@@ -1,9 +1,12 @@
 """Wrong edits that the chapter on layers must notice: see tests/planting.py."""
 
 _LAYER_INIT = [
-    ("self_attention(width, heads, inner_dropout)", "self_attention(width, heads, dropout)"),
+    (
+        "self_attention = MultiHeadAttention(width, heads, inner_",
+        "self_attention = MultiHeadAttention(width, heads, ",
+    ),
     ("feed_forward, inner_dropout)", "feed_forward, dropout)"),
-    ("pre_norm, parts.norm", "False, parts.norm"),
+    ("dropout, pre_norm) for", "dropout, False) for"),
 ]
 EDITS = {
     "sinusoids": [
@@ -11,18 +14,19 @@ EDITS = {
         ("angles.sin(), angles.cos()", "angles.cos(), angles.sin()"),
     ],
     "layer_norm": [("(variance + eps).sqrt()", "(variance.sqrt() + eps)"), (" + bias", "")],
+    "LayerNorm.__init__": [("torch.zeros", "torch.ones")],
+    "LayerNorm.forward": [(", self.eps", ""), ("self.weight, self.bias", "self.bias, self.weight")],
     "FeedForward.__init__": [("nn.Dropout(dropout)", "nn.Dropout(0.0)")],
     "FeedForward.forward": [(".relu()", ""), ("self.dropout(", "(")],
     "Embedding.__init__": [
         (" / math.sqrt(width)", ""),
         ("persistent=False", "persistent=True"),
-        ("positions(_POSITIONS", "sinusoids(_POSITIONS"),
     ],
     "Embedding.forward": [
         (" * math.sqrt(self.weight.size(1))", ""),
-        ("[start:end]", "[: end - start]"),
+        ("[:length]", "[:1]"),
         ("self.dropout(vectors + ", "(self.dropout(vectors) + "),
-        ("if end > _POSITIONS", "if False"),
+        ("> len(self.positions)", "> 2 * len(self.positions)"),
     ],
     "Residual.__init__": [("nn.Dropout(dropout), pre_norm", "nn.Dropout(dropout), not pre_norm")],
     "Residual.forward": [
@@ -30,9 +34,11 @@ EDITS = {
         ("x + self.dropout(sublayer(x))", "self.dropout(x + sublayer(x))"),
         ("x + self.dropout(sublayer(x))", "x.detach() + self.dropout(sublayer(x))"),
     ],
-    "Parts": [
-        ("nn.LayerNorm", "lambda width: nn.LayerNorm(width, eps=0.1)"),
-        ("= sinusoids", "= torch.zeros"),
+    "Parts.swap_into": [
+        ('"self_attention" in name', "True"),
+        ("(width, hidden, old", "(hidden, width, old"),
+        ("LayerNorm) and self.norm", "LayerNorm) and False"),
+        ("old.positions = ", ""),
     ],
     "EncoderLayer.__init__": _LAYER_INIT,
     "EncoderLayer.forward": [
@@ -40,13 +46,11 @@ EDITS = {
         ("y, y, mask", "y, x, mask"),
         ("second(x", "first(x"),
     ],
-    "DecoderLayer.__init__": [*_LAYER_INIT, ("parts.cross_attention", "parts.self_attention")],
+    "DecoderLayer.__init__": _LAYER_INIT,
     "DecoderLayer.forward": [
         ("y, y, mask", "y, y, None"),
         ("y, memory, memory_mask", "y, memory, None"),
         ("self.cross_attention", "self.self_attention"),
         ("third(x", "second(x"),
-        ("y, y, mask, **cached", "y, y, mask"),
-        ("memory_mask, **cached", "memory_mask"),
     ],
 }

@@ -11,15 +11,13 @@ EDITS = {
         ("self.width % self.heads", "False"),
         ("self.tied and", "False and"),
     ],
-    "_stack": [
+    "Transformer.__init__": [
         ("pre_norm=c.pre_norm", "pre_norm=False"),
         ("inner_dropout=c.inner_dropout", "inner_dropout=c.dropout"),
-        ("parts=parts, ", ""),
+        ("if parts:", "if False:"),
         ("zeros_", "ones_"),
-    ],
-    "Transformer.__init__": [
-        ("DecoderLayer, c.decoder_layers", "DecoderLayer, c.encoder_layers"),
-        ("parts.norm if c.pre_norm else nn.Identity", "nn.Identity"),
+        ("c.decoder_layers", "c.encoder_layers"),
+        ("LayerNorm if c.pre_norm else nn.Identity", "nn.Identity"),
         (" = self.target_embedding.weight", ""),
     ],
     "Transformer.encode": [
@@ -31,8 +29,6 @@ EDITS = {
         ("causal_mask(target.size(1), target.device)", "None"),
         ("memory.mask", "None"),
         ("self.decoder_norm(x)", "self.encoder_norm(x)"),
-        ("cache.time", "0"),
-        ("cache.mask", "None"),
     ],
     "count_parameters": [
         ("counts.get(part, 0) + ", ""),
