@@ -210,7 +210,7 @@ def test_a_wordy_header_names_its_languages(header, pairs):
     ):
         name = write("t.csv", sheet(rows))
         assert read(name) == read(name, "en", "de") == (pairs, "en", "de")
-        assert train(name, *header) == pairs
+        assert train(name, *header) == train(name, header[0]) == pairs
 
 
 @pytest.mark.parametrize(
@@ -254,6 +254,8 @@ def test_a_repeated_header_sets_the_order(again):
     text = read_parallel(write("t.csv", sheet([*rows, ("English", "Deutsch")])))
     assert text.splits["train"] == [*PAIRS, ("English", "Deutsch")]
     assert text.dropped == {"repeated header": 2}
+    numbered = [("#", "en", "de"), (1, *PAIRS[0]), ("#", *again), (2, *SWAPPED[1])]
+    assert train(write("t.csv", sheet(numbered))) == PAIRS[:2]
 
 
 @pytest.mark.parametrize(

@@ -159,7 +159,7 @@ def test_other_encodings_are_named_not_guessed():
     lines_refused("line 1, is not UTF-8", write("cut.de", "Tü".encode()[:-1]))
     for name in ("klingon", "hex"):
         lines_refused("no known encoding", "a.de", name)
-    lines_refused("is UTF-8, and would be garbled", write("c.de", "Tür"), "cp1252")
+    lines_refused("looks like UTF-8", write("c.de", "Tür"), "cp1252")
 
 
 def test_standard_input_yields_each_line_as_it_arrives(monkeypatch):

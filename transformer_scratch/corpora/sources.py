@@ -192,7 +192,7 @@ def _encoding(head: bytes, asked: str | None, source: Source) -> str:
     name, as_utf8 = codecs.lookup(name).name, head.decode(errors="replace").removesuffix("\ufffd")
     if "utf" not in name and not as_utf8.isascii() and "\ufffd" not in as_utf8:
         way_out = f"Pass {argument('encoding', 'utf-8')}, and save any other file as UTF-8 too."
-        raise source.error(f"is UTF-8, and would be garbled if read as {name}. {way_out}")
+        raise source.error(f"looks like UTF-8, which {name} would garble. {way_out}")
     return name
 
 

@@ -324,11 +324,11 @@ _STOP = re.compile(r"[.!?…。！？؟।]\W{0,5}$")  # how a sentence ends
 _STOCK = r"(?i)(front|back|question|answer|term|definition|col(umn)?|field|text|unnamed)?[\W\d_]*"
 
 
-def _mentioned(cell: str) -> str | None:
-    """The one language that a wordy label mentions, as in `German word` or `Deutsches Wort`."""
+def _brief(cell: str, request: Request) -> str:
+    """A wordy label, such as `Deutsches Wort`, as the one language that it mentions."""
     words = [] if _STOP.search(cell) else re.findall(r"[^\W_]{4,}", cell.lower())
     found = {_CODES.get(x) or _CODES.get(re.sub("(?<=sch)e.?$", "", x)) for x in words} - {None}
-    return found.pop() if len(found) == 1 else None
+    return str(found.pop()) if len(found) == 1 and not request.knows(cell) else cell
 
 
 def _header(rows: list[list[str]], first: int, request: Request) -> tuple[int, list[str]] | None:
@@ -338,7 +338,7 @@ def _header(rows: list[list[str]], first: int, request: Request) -> tuple[int, l
     coded, pairs = {k for k in codes if 2 * codes[k] > max(2, len(rows))}, 0
     rows = [["" if k in coded and is_code(x) else x for k, x in enumerate(r)] for r in rows]
     for i, cells in enumerate(rows[:20]):
-        labels = cells if len(_names(cells, request)) > 1 else [_mentioned(x) or x for x in cells]
+        labels = cells if len(_names(cells, request)) > 1 else [_brief(x, request) for x in cells]
         if len(_names(labels, request)) > 1 and (2 * pairs <= i or "en" in map(str.lower, cells)):
             under = {language(cell) for row in rows[i + 1 : i + 2] for cell in row} - {None}
             is_upper = len(under) > 1 and not any(map(language, labels))  # of two header rows
@@ -396,7 +396,7 @@ def _labelled(
 ) -> Iterator[_Record]:
     order = labels = [x if labels.count(x) == 1 else f"{x} ({k + 1})" for k, x in enumerate(labels)]
     header = [cell.strip().lower() for cell in header]
-    known = {language(x) or role(x) or x: label for x, label in zip(header, labels)}
+    known = {language(x) or role(x) or x: x for x in labels if header and not x.isdecimal()}
     known |= {x: label for x, label in zip(header, labels)} | {"": ""}
 
     def as_label(cell: str) -> str | None:
@@ -407,7 +407,7 @@ def _labelled(
             again = [as_label(cell) or "" for cell in cells]
             is_copy = [cell.lower() for cell in cells] == header
             is_moved = any(new and new != old for new, old in zip(again, order))
-            if is_copy or (is_moved and len({*again} - {""}) == sum(map(_is_words, cells)) > 1):
+            if is_copy or (is_moved and len({*again} - {""}) >= sum(map(_is_words, cells)) > 1):
                 order = labels if is_copy else again
                 request.dropped["repeated header"] += 1
                 continue
