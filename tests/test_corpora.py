@@ -19,7 +19,7 @@ from transformer_scratch.corpora import PROBES, builtin_corpus, data_folder, des
 from transformer_scratch.corpora import loading as corpora
 from transformer_scratch.corpora.grammar import RUNNING_EXAMPLE, generate
 from transformer_scratch.data import Corpus
-from transformer_scratch.tokenizers import _split_words
+from transformer_scratch.tokenizers import split_words
 
 REAL_DATA = Path(os.environ.get("TRANSFORMER_SCRATCH_DATA") or "no data folder").absolute()
 EXAMPLES = generate(3000)
@@ -408,7 +408,7 @@ def test_generated_sentences_differ_and_follow_the_seed():
 def test_alignments_cover_the_words_and_link_translations():
     links = {}
     for source, target, alignment in EXAMPLES:
-        english, german = _split_words(source.lower()), _split_words(target.lower())
+        english, german = split_words(source.lower()), split_words(target.lower())
         assert {j for _, j in alignment} == set(range(len(german)))
         linked = {i for i, word in enumerate(english) if word not in ("do", "does")}
         assert {i for i, _ in alignment} == linked

@@ -337,6 +337,3 @@ def describe(corpus: Corpus) -> dict[str, Any]:
         "examples": [list(pair) for pair in random.Random(0).sample(train, min(3, len(train)))],
         "overlap": {"valid": _overlap(train, corpus.valid), "test": _overlap(train, corpus.test)},
     }
-
-# %% ../../nbs/toolkit/corpora/loading.ipynb #0d5adb84
-_cut = split_corpus
