@@ -5,6 +5,7 @@ import random
 import shutil
 import tempfile
 import time
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,6 @@ from transformer_scratch.tokenizers import train_tokenizer
 from transformer_scratch.transformer import Transformer, TransformerConfig
 from transformer_scratch.translator import Translator
 from transformer_scratch.translator.live_page import live_page
-from transformer_scratch.translator.translating import _ids
 
 ODD = [
     *"😺 👩‍👩‍👧 🇩🇪 猫が好き。 हिन्दी مرحبا ΟΔΟΣ İzmir m² ½".split(),
@@ -75,7 +75,8 @@ def agreement(name: str, ours: list[Any], theirs: list[Any]) -> dict[str, Any]:
 
 def same_pieces(page: Any, translator: Translator, texts: list[str]) -> dict[str, Any]:
     tokenizer = translator.source_tokenizer
-    wanted = [tokenizer.pieces(_ids(tokenizer, text, "A sentence")) for text in texts]
+    tidy = (unicodedata.normalize("NFC", " ".join(text.split())) for text in texts)
+    wanted = [tokenizer.pieces(tokenizer.encode(text)) for text in tidy]
     return agreement(f"Pieces: {tokenizer.kind}", page.evaluate(EACH, ["pieces", texts]), wanted)
 
 

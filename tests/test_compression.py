@@ -1,4 +1,4 @@
-"""The three exports: their sizes, their outputs, and what they refuse."""
+"""The exports: their sizes, their outputs, and what they refuse."""
 
 import errno
 import json
@@ -6,6 +6,7 @@ import os
 import runpy
 import subprocess
 import sys
+import tempfile
 import unicodedata
 from dataclasses import replace
 
@@ -18,7 +19,7 @@ from hypothesis.extra.numpy import arrays
 from torch import nn
 
 from transformer_scratch import InputError, cli
-from transformer_scratch.compression import LowRankLinear, _quantize, dequantize
+from transformer_scratch.compression import LowRankLinear, dequantize, quantize
 from transformer_scratch.corpora import builtin_corpus
 from transformer_scratch.data import EncodedPairs
 from transformer_scratch.layers import FeedForward
@@ -30,8 +31,8 @@ from transformer_scratch.runs.recipes import get_recipe
 from transformer_scratch.train import train
 from transformer_scratch.transformer import Transformer
 from transformer_scratch.translator import MAX_SOURCE_TOKENS, Translator
-from transformer_scratch.translator.exports import FORMATS as FORMATS
-from transformer_scratch.translator.exports import export_model
+from transformer_scratch.translator.exports import FORMATS, export_model
+from transformer_scratch.translator.storage import write_json
 from transformer_scratch.translator.weights import read_tensors, weights_of
 
 CORPUS = builtin_corpus(train=3000, valid=1, test=200)
@@ -82,7 +83,7 @@ def bundled_engine(bundled, tmp_path_factory):
 @given(arrays("float32", (3, 7), elements=st.floats(-(2.0**100), 2.0**100, width=32)))
 def test_rounding_is_off_by_at_most_half_a_step(values):
     matrix = torch.from_numpy(values.copy())
-    integers, scales = _quantize(matrix)
+    integers, scales = quantize(matrix)
     error = (dequantize(integers, scales) - matrix).abs()
     assert (error <= 0.5001 * scales.float()[:, None]).all()
     assert (scales.float() <= 1.01 * matrix.abs().amax(1) / 127 + 2e-30).all()
@@ -114,6 +115,43 @@ def test_int8_keeps_the_translations_and_can_be_repeated(tmp_path):
     assert contents(tmp_path / "again") == contents(out)
 
 
+@pytest.mark.parametrize("is_run", [True, False])
+def test_int8_keeps_a_fine_tuning_that_is_smaller_than_its_steps(is_run, small, tmp_path):
+    tuned, pairs = Translator.load(exported(small, "int8", tmp_path)), CORPUS.test[:32]
+    batch = encoded(tuned, pairs).batch(range(32))
+
+    def loss(model):
+        logits = model(batch.source, batch.inputs)
+        return nn.functional.cross_entropy(logits.mT, batch.labels, ignore_index=PAD)
+
+    (before := loss(tuned.model)).backward()
+    for weight in (weight for weight in tuned.model.parameters() if weight.dim() == 2):
+        weight.data -= 0.2 * quantize(weight.data)[1][:, None] * weight.grad.sign()
+    tuned.save(tmp_path / "tuned")
+    if is_run:
+        write_json(tmp_path / "tuned" / "held_out.json", {"valid": pairs})
+    export_model(tmp_path / "tuned", "int8", tmp_path / "shared")
+    shared = Translator.load(tmp_path / "shared").model
+    assert (before - loss(shared)) / (before - loss(tuned.model)) == pytest.approx(1, abs=0.1)
+    stored, _ = read_tensors(tmp_path / "shared" / "model.safetensors")
+    assert {tensor.dtype for tensor in stored.values() if tensor.dim() == 2} == {torch.int8}
+
+
+@torch.no_grad()
+def test_an_int8_export_that_is_worse_than_its_run_is_refused(tmp_path):
+    translator = Translator.load()
+    network = translator.model.decoder[-1].feed_forward
+    network.expand.weight[0], network.expand.bias[0] = 0, -1  # a unit that never fires
+    network.contract.weight[:, 0] = 1000  # so this changes nothing but every row's scale
+    translator.save(tmp_path / "run")
+    sources = SOURCES[:8]
+    pairs = list(zip(sources, translator.translate(sources, beam=1, raw=True)))
+    write_json(tmp_path / "run" / "held_out.json", {"valid": pairs})
+    with pytest.raises(InputError, match="raises this model's validation perplexity"):
+        export_model(tmp_path / "run", "int8", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
 @pytest.mark.parametrize("format", ["int8", "low-rank"])
 def test_a_smaller_folder_keeps_the_settings_and_the_random_state(format, tmp_path):
     settings = dict(src="it", tgt="ja", length_penalty=0.3, tokenize="char")
@@ -123,7 +161,9 @@ def test_a_smaller_folder_keeps_the_settings_and_the_random_state(format, tmp_pa
     assert torch.equal(torch.get_rng_state(), state)
     before, after = contents(tmp_path / "model"), contents(out)
     assert before.pop("model.safetensors") != after.pop("model.safetensors")
-    configs = [json.loads(files.pop("config.json")) | {"ranks": None} for files in (before, after)]
+    configs = [
+        json.loads(files.pop("config.json")) | {"changes": None} for files in (before, after)
+    ]
     assert before == after and configs[0] == configs[1]
 
 
@@ -145,6 +185,20 @@ def test_low_rank_keeps_its_share_with_the_least_error(small, share, tmp_path):
         loaded.translate(SOURCES[:3], beam=1, raw=True)
         + loaded.translate(SOURCES[:3], beam=3, raw=True)
     )
+
+
+@torch.no_grad()
+def test_low_rank_keeps_rotary_positions(tmp_path):
+    translator = untrained(rotary=True)
+    for name, layer in translator.model.named_modules():  # of rank 4, so that nothing is cut
+        if isinstance(layer, nn.Linear) and name != "output":
+            layer.weight.copy_(layer.weight[:, :4] @ torch.randn(4, layer.in_features) / 2)
+    export_model(exported(translator, "low-rank", tmp_path), "low-rank", tmp_path / "again")
+    batch = encoded(translator, CORPUS.test[:2]).batch(range(2))
+    wanted = translator.model.eval()(batch.source, batch.inputs)
+    for name in "out", "again":
+        found = Translator.load(tmp_path / name).model(batch.source, batch.inputs)
+        torch.testing.assert_close(found, wanted, atol=1e-3, rtol=0)
 
 
 def test_low_rank_can_be_fine_tuned_cut_again_and_rounded(small, tmp_path):
@@ -220,6 +274,13 @@ def test_ctranslate2_reads_untidy_text_as_we_do(bundled, bundled_engine):
         engine.translate(["a " * 1025])
 
 
+def test_a_ctranslate2_export_holds_no_path_or_sentence(small, tmp_path):
+    pytest.importorskip("ctranslate2")
+    shared = b"".join(contents(exported(small, "ctranslate2", tmp_path)).values())
+    secrets = [tempfile.gettempdir(), ".ipynb", *(t for pair in CORPUS.train[:300] for t in pair)]
+    assert [text for text in secrets if text.encode() in shared] == []
+
+
 def test_the_exported_script_needs_neither_us_nor_pytorch(bundled_engine):
     code = f"""import runpy, sys
 sys.modules.update(torch=None, transformer_scratch=None, transformers=None)
@@ -234,7 +295,8 @@ runpy.run_path({str(bundled_engine / "translate.py")!r}, run_name="__main__")"""
     [
         (dict(pre_norm=True, tied=True), False),
         (dict(pre_norm=True, tied=False, lowercase=True), False),
-        (dict(pre_norm=False, tied=True), True),
+        (dict(pre_norm=False, tied=True, rotary=False), True),
+        (dict(rotary=True), True),
         (dict(pre_norm=False, tied=False, width=35, heads=5), False),
     ],
 )

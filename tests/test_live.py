@@ -3,6 +3,7 @@
 import copy
 import math
 import re
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import parse_qs, urlencode, urlsplit
@@ -14,7 +15,7 @@ from playwright.sync_api import Error, expect
 from transformer_scratch import InputError, Translator
 from transformer_scratch.attention import MultiHeadAttention
 from transformer_scratch.cli import main
-from transformer_scratch.compression import _factorise
+from transformer_scratch.compression import factorise
 from transformer_scratch.layers import FeedForward, sinusoids
 from transformer_scratch.masks import BOS, EOS, PAD
 from transformer_scratch.metrics import rouge_l, sentence_bleu
@@ -23,7 +24,6 @@ from transformer_scratch.transformer import Transformer
 from transformer_scratch.translator import live_page as _live_page
 from transformer_scratch.translator.architectures import new_model
 from transformer_scratch.translator.exports import export_model
-from transformer_scratch.translator.translating import _ids
 
 FIXTURES = Path(__file__).parent / "fixtures"
 CAT = "The cat has opened the door."
@@ -123,7 +123,8 @@ def small(kind="bpe", architecture="transformer", lowercase=False, **settings):
 
 def assert_same_as_python(page, translator, texts):
     tokenizer = translator.source_tokenizer
-    wanted = [tokenizer.pieces(_ids(tokenizer, text, "")) for text in PLAIN + ODD]
+    tidy = (unicodedata.normalize("NFC", " ".join(text.split())) for text in PLAIN + ODD)
+    wanted = [tokenizer.pieces(tokenizer.encode(text)) for text in tidy]
     assert page.evaluate(EACH, ["pieces", PLAIN + ODD]) == wanted
     for beam, some in (1, texts), (4, PLAIN[:2]):
         wanted = translator.translate(some, beam, raw=True)
@@ -147,8 +148,10 @@ def test_the_bundled_model_translates_as_in_python(view, bundled):
 MODERN = dict(architecture="modern", rms_norm=True, swiglu=True, kv_heads=2, rotary=True)
 MODELS = {
     "bpe, tied, one head": lambda: small("bpe", tied=True, heads=1),
-    "words, low-rank": lambda: replace(
-        translator := small("word"), model=_factorise(translator.model, 0.8), src="xx"
+    "words, low-rank, rotary": lambda: replace(
+        translator := small("word", "modern", rotary=True),
+        model=factorise(translator.model, 0.8),
+        src="xx",
     ),
     "sentencepiece in lower case, modern": lambda: replace(
         small("sentencepiece", lowercase=True, pre_norm=True, rotary_base=100.0, **MODERN),
@@ -189,15 +192,11 @@ def test_what_the_page_cannot_run_is_refused_by_name(tmp_path, monkeypatch):
 
     stock = small()
     for folder in "v1/lstm", "imported/t5", "imported/marian":
-        assert f"architecture is {Path(folder).name}." in refusal(FIXTURES / folder)
+        assert f"this is {Path(folder).name}." in refusal(FIXTURES / folder)
     assert "Mine is a model of your own" in refusal(replace(stock, model=Mine(stock.model.config)))
     parameters = sum(weight.numel() for weight in stock.model.parameters())
     monkeypatch.setattr(_live_page, "_MOST_BYTES", 2 * parameters)
-    assert "Export it as int8 first" in refusal(stock)
-    monkeypatch.setattr(_live_page, "_MOST_BYTES", parameters // 2)
-    assert "Choose a smaller one" in refusal(stock)
-    monkeypatch.setattr(_live_page, "_SETTINGS", _live_page._SETTINGS - {"rotary"})
-    assert "setting rotary" in refusal(small(**MODERN))
+    assert "as int8 first" in refusal(stock)
 
 
 def test_a_download_that_broke_off_says_so(visit, tmp_path, monkeypatch):

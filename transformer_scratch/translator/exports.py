@@ -8,14 +8,18 @@ __all__ = ['FORMATS', 'publish_folder', 'export_model', 'export_ctranslate2']
 # %% ../../nbs/toolkit/translator/exports.ipynb #b97ecc3f
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import InputError
-from .storage import require_empty, write_atomically
+from .live_page import live_page
+from .storage import read_json, require_empty, write_atomically
 
-if TYPE_CHECKING:  # the command's --help reads this module's table, and must not wait for PyTorch
+if TYPE_CHECKING:  # the command's --help reads FORMATS, and must not wait for PyTorch
     from transformer_scratch.translator.translating import Translator
 
 # %% ../../nbs/toolkit/translator/exports.ipynb #2051244b
@@ -30,47 +34,50 @@ def publish_folder(write: Callable[[Path], None], out: Path) -> None:
             for file in files:  # config.json comes last, and marks the folder as complete
                 write_atomically(out / file.name, file.read_bytes())
         except BaseException:
-            if out.is_dir():
+            with suppress(OSError):
                 for file in files:
                     (out / file.name).unlink(missing_ok=True)
-                if not existed and not any(out.iterdir()):
+                if not existed:
                     out.rmdir()
             raise
 
 # %% ../../nbs/toolkit/translator/exports.ipynb #c11d4c27
-def _as_int8(translator: "Translator", folder: Path, rank_share: float) -> None:
-    from transformer_scratch.compression import _int8_weights
+def _check_rounding(exact: "Translator", folder: Path) -> None:
+    from transformer_scratch.translator.evaluation import prediction_scores, within_limit
+    from transformer_scratch.translator.weights import read_tensors, set_weights
+
+    if not exact.folder or not (file := exact.folder / "held_out.json").exists():
+        return
+    pairs = within_limit(exact, read_json(file).get("valid", [])[:500], "valid")
+    rounded = replace(exact, model=deepcopy(exact.model))
+    set_weights(rounded.model, read_tensors(folder / "model.safetensors")[0])
+    before, after = (prediction_scores(each, pairs)["perplexity"] for each in (exact, rounded))
+    if after > 1.01 * before:
+        raise InputError(
+            f"Rounding to int8 raises this model's validation perplexity from {before:.3f} to "
+            f"{after:.3f}. Share it in float32: Translator.load(RUN).save(FOLDER)"
+        )
+
+# %% ../../nbs/toolkit/translator/exports.ipynb #f3fea8ac
+FORMATS = ("html", "int8", "low-rank", "ctranslate2")
+
+
+def _write(translator: "Translator", format: str, rank_share: float, folder: Path) -> None:
+    from transformer_scratch.compression import factorise, int8_weights
+    from transformer_scratch.translator.ctranslate2 import write_ctranslate2
     from transformer_scratch.translator.weights import weights_of
 
-    translator.save(folder, weights=_int8_weights(weights_of(translator.model)))
+    if format == "html":
+        (folder / "index.html").write_bytes(live_page(translator))
+    elif format == "int8":
+        translator.save(folder, weights=int8_weights(weights_of(translator.model)))
+        _check_rounding(translator, folder)
+    elif format == "low-rank":
+        replace(translator, model=factorise(translator.model, rank_share)).save(folder)
+    else:
+        write_ctranslate2(translator, folder)
 
 
-def _as_low_rank(translator: "Translator", folder: Path, rank_share: float) -> None:
-    from transformer_scratch.compression import _factorise
-
-    replace(translator, model=_factorise(translator.model, rank_share)).save(folder)
-
-
-def _as_ctranslate2(translator: "Translator", folder: Path, rank_share: float) -> None:
-    from transformer_scratch.translator.ctranslate2 import _write_ctranslate2
-
-    _write_ctranslate2(translator, folder)
-
-
-def _as_html(translator: "Translator", folder: Path, rank_share: float) -> None:
-    from transformer_scratch.translator.live_page import live_page
-
-    (folder / "index.html").write_bytes(live_page(translator))
-
-
-FORMATS = {
-    "html": _as_html,
-    "int8": _as_int8,
-    "low-rank": _as_low_rank,
-    "ctranslate2": _as_ctranslate2,
-}
-
-# %% ../../nbs/toolkit/translator/exports.ipynb #836f143f
 def export_model(
     model: "Translator | str | Path | None",
     format: str,
@@ -92,10 +99,10 @@ def export_model(
     if not 0 < rank_share < 1:
         raise InputError(f"The rank share must be above 0 and below 1, not {rank_share}.")
     translator = model if isinstance(model, Translator) else Translator.load(model)
-    translator = replace(translator, model=unwrapped(translator.model))
-    if not all(weight.isfinite().all() for weight in translator.model.parameters()):
+    copy = deepcopy(unwrapped(translator.model)).float().cpu().eval().requires_grad_(False)
+    if not all(weight.isfinite().all() for weight in copy.parameters()):
         raise InputError("The model has weights that are NaN or infinite. Export another one.")
-    publish_folder(lambda folder: FORMATS[format](translator, folder, rank_share), Path(out))
+    publish_folder(partial(_write, replace(translator, model=copy), format, rank_share), Path(out))
 
 
 def export_ctranslate2(translator: "Translator", out: str | Path) -> None:

@@ -29,12 +29,11 @@ def write_atomically(path: Path, content: bytes) -> None:
     except OSError as error:
         with suppress(OSError):
             partial.unlink()
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Earlier saves are intact."
-        ) from error
+        problem = f"Cannot write {path}: {error.strerror}."
+        raise InputError(f"{problem} Earlier saves are intact.") from error
 
 # %% ../../nbs/toolkit/translator/storage.ipynb #030f3deb
-FORMAT_VERSION = 1  # of model folders, checkpoints and records
+FORMAT_VERSION = 2  # of model folders, checkpoints and records
 
 
 def check_version(stored: Any, path: Path) -> None:
@@ -73,9 +72,7 @@ def require_empty(folder: Path, way_out: str = "Choose another --out.") -> None:
     try:
         names = [path.name for path in folder.iterdir()] if folder.exists() else []
     except OSError as error:
-        cause = (
-            "is a file, not a folder" if isinstance(error, NotADirectoryError) else "cannot be read"
-        )
+        cause = "is a file, not a folder" if os.path.isfile(folder) else "cannot be read"
         raise InputError(f"{folder} {cause}. Choose another --out.") from error
     if any(not name.endswith(".partial") for name in names):
         raise InputError(f"{folder} is not empty, and nothing in it was changed. {way_out}")
