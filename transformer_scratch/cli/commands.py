@@ -14,6 +14,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -138,7 +139,7 @@ def _score(
     hypotheses, *texts = _aligned([hyp, *refs], encoding)
     references = list(zip(*texts))
     options: dict[str, Any] = {"lowercase": lowercase}
-    options["tokenize"] = tokenize or metrics.pick_tokenize(texts[0])
+    options["tokenize"] = tokenize or metrics.pick_tokenize(chain(*references))
     scores = metrics.score(hypotheses, references, **options)
     about = {"sentences": len(hypotheses), "signature": metrics.signature(len(refs), **options)}
     print_scores(scores | about, as_json)

@@ -20,7 +20,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .. import InputError
-from ..translator.javascript import bundle
+from ..translator.live_page import bundle
 from ..translator.storage import write_atomically
 
 # %% ../../nbs/toolkit/figures/plots.ipynb #a12d774b
