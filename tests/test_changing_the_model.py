@@ -13,36 +13,56 @@ from test_translator import LINES, build
 from torch import nn
 from torch.testing import assert_close
 
-from transformer_scratch import InputError, Translator, cli
-from transformer_scratch.attention import MultiHeadAttention, split_heads
+from transformer_scratch import (
+    InputError,
+    Translator,
+    attention,
+    cli,
+    decoding,
+    layers,
+    transformer,
+)
+from transformer_scratch.attention import MultiHeadAttention
+from transformer_scratch.cache import Positions
 from transformer_scratch.data import pad
-from transformer_scratch.decoding import _Naive, beam_search
-from transformer_scratch.layers import DecoderLayer, EncoderLayer, FeedForward, Parts, Residual
-from transformer_scratch.masks import BOS, EOS, padding_mask
+from transformer_scratch.layers import (
+    DecoderLayer,
+    EncoderLayer,
+    FeedForward,
+    LayerNorm,
+    Parts,
+    Residual,
+    sinusoids,
+)
+from transformer_scratch.masks import BOS, EOS, causal_mask, padding_mask
+from transformer_scratch.modern import ModernConfig, ModernTransformer
 from transformer_scratch.transformer import Memory, Seq2Seq, Transformer, TransformerConfig
-from transformer_scratch.translator import _packed_matrices, architectures
-from transformer_scratch.translator._reusable_cache import _ReusingStepper
-from transformer_scratch.translator.search import _best_stepper, _WholePasses
+from transformer_scratch.translator import architectures
+
+SHORT = ["a cat has", "the door"]
 
 
-@pytest.fixture(autouse=True)
-def small_matrices_are_packed_too(monkeypatch):
-    monkeypatch.setattr(_packed_matrices, "_LEAST_TO_PACK", 300)
+@pytest.fixture
+def losses(capsys):
+    """How often the cache was said to be lost, since the last call."""
+    return lambda: capsys.readouterr().err.count("without the cache")
 
 
-@pytest.fixture(scope="module")
-def bundled():
-    return Translator.load()
+@pytest.fixture
+def used():
+    """A translator that has translated already, so that any remembered verdict would be stale."""
+    outputs(translator := Translator.load())
+    return translator
 
 
 def outputs(translator, beam=2):
-    return translator.translate(LINES[3:], beam, raw=True)
+    return translator.translate(SHORT, beam, raw=True)
 
 
 def by_whole_passes(translator):
     """Greedy search through the call that training makes, written out."""
     texts = []
-    for ids in translator.source_tokenizer.encode_all(LINES[3:]):
+    for ids in translator.source_tokenizer.encode_all(SHORT):
         source, target = pad([[*ids, EOS]]), [BOS]
         while len(target) <= 2 * source.size(1) + 10 and target[-1] != EOS:
             logits = translator.model.eval()(source, pad([target]))[0, -1].detach()
@@ -54,72 +74,135 @@ def by_whole_passes(translator):
 
 def made_by(make, config=None):
     stock = build()
-    model = architectures._make_own(make, config or stock.model.config)
+    model = architectures.own_model(make, config or stock.model.config)
     for parameter in model.parameters():
         parameter.data += 0.3 * torch.randn_like(parameter)
     return replace(stock, model=model)
 
 
 @pytest.mark.parametrize(
-    "kind", [MultiHeadAttention, FeedForward, Residual, EncoderLayer, DecoderLayer]
+    "kind", [MultiHeadAttention, FeedForward, LayerNorm, Residual, EncoderLayer, DecoderLayer]
 )
-def test_an_edit_to_a_layer_changes_the_translation_and_the_picture(kind, bundled, monkeypatch):
-    translator, forward = bundled, kind.forward
-    before, picture = outputs(translator), translator.attention(LINES[1])
+def test_an_edit_to_a_layer_changes_the_translation_and_the_picture(
+    kind, used, monkeypatch, losses
+):
+    before, picture, forward = outputs(used), used.attention(LINES[1]), kind.forward
     monkeypatch.setattr(kind, "forward", lambda *a, **k: forward(*a, **k).roll(1, -1))
-    assert outputs(translator) != before and translator.attention(LINES[1]) != picture
-    assert outputs(translator, 1) == by_whole_passes(translator)
-    assert _best_stepper(translator.model) is _ReusingStepper  # and it costs no speed
+    assert outputs(used) != before and used.attention(LINES[1]) != picture
+    assert outputs(used, 1) == by_whole_passes(used)
+    assert losses() == 0
 
 
-@pytest.mark.parametrize("name", ["query", "key", "value", "output"])
-def test_an_edit_to_a_projection_changes_the_translation(name, bundled, monkeypatch):
-    translator = bundled
-    before = outputs(translator)
-
-    def edited(self):  # as if the source said `-3 * self.query(x)`
-        return lambda x: -3 * self._modules[name](x)
-
-    monkeypatch.setattr(MultiHeadAttention, name, property(edited), raising=False)
-    assert outputs(translator) != before
-    assert outputs(translator, 1) == by_whole_passes(translator)
+EDITS = {
+    "attention": (attention, lambda f: lambda q, k, v, *more: f(q, k, -v, *more)),
+    "masked_softmax": (attention, lambda f: lambda *arguments: -f(*arguments)),
+    "layer_norm": (layers, lambda f: lambda *arguments: f(*arguments).flip(-1)),
+}
 
 
-def test_an_edit_that_no_cache_can_follow_is_noticed_even_after_a_translation(monkeypatch):
-    translator, forward = build(), FeedForward.forward
-    outputs(translator)
+@pytest.mark.parametrize("name", EDITS)
+def test_the_chapters_functions_are_what_translates(name, used, monkeypatch, losses):
+    before, (module, edit) = outputs(used, 1), EDITS[name]
+    monkeypatch.setattr(module, name, edit(getattr(module, name)))
+    assert before != outputs(used, 1) == by_whole_passes(used)
+    assert losses() == 0
+    monkeypatch.setattr(module, name, None)
+    with pytest.raises(TypeError):
+        outputs(used)
+
+
+def test_the_default_recipes_attention_is_the_first_chapters():
+    model = ModernTransformer(ModernConfig(9, 9, 8, 2, 8, 1, 1, rotary=True))
+    assert type(model.decoder[0].self_attention) is MultiHeadAttention
+
+
+@pytest.mark.parametrize("name, beam", [("greedy", 1), ("beam_search", 3)])
+def test_without_the_cache_the_taught_search_runs(name, beam, used, monkeypatch):
+    assert used.translate(SHORT, beam, raw=True, cache=False) == outputs(used, beam)
+    monkeypatch.setattr(decoding, name, lambda *_, **__: [[5]])
+    assert used.translate(LINES[0], beam, raw=True, cache=False) == used.target_tokenizer.decode(
+        [5]
+    )
+
+
+def test_an_edit_to_the_causal_mask_takes_effect_and_is_said_once(used, monkeypatch, losses):
+    before = outputs(used, 1)
+    monkeypatch.setattr(transformer, "causal_mask", lambda *a: causal_mask(*a).triu())
+    assert before != outputs(used, 1) == by_whole_passes(used)
+    assert outputs(used) == used.translate(SHORT, 2, raw=True, cache=False)
+    assert losses() == 1
+
+
+def test_an_edit_that_no_cache_can_follow_takes_effect(used, monkeypatch, losses):
+    forward = FeedForward.forward
     monkeypatch.setattr(FeedForward, "forward", lambda self, x: forward(self, x.cumsum(1)))
-    assert _best_stepper(translator.model) is _Naive
-    assert outputs(translator, 1) == by_whole_passes(translator)
+    assert outputs(used, 1) == by_whole_passes(used)
+    assert losses() == 1
+
+
+@pytest.mark.parametrize(
+    "name", ["encoder.0.feed_forward", "decoder.1.feed_forward", "decoder.1.residuals.2.norm"]
+)
+def test_an_edit_to_one_layer_alone_takes_effect(name, used, monkeypatch):
+    before, layer = outputs(used, 1), used.model.get_submodule(name)
+    forward = type(layer).forward
+    monkeypatch.setattr(
+        type(layer), "forward", lambda self, x: (-9 if self is layer else 1) * forward(self, x)
+    )
+    assert before != outputs(used, 1) == by_whole_passes(used)
+
+
+def test_a_word_that_the_memorys_mask_hides_is_not_read(used, monkeypatch, losses):
+    def encode(self, source, whole=Transformer.encode):
+        states, mask = whole(self, source)
+        return Memory(states, mask & (torch.arange(source.size(1)) == 1))
+
+    before = outputs(used, 1)
+    monkeypatch.setattr(Transformer, "encode", encode)
+    assert before != outputs(used, 1) == by_whole_passes(used)
+    assert losses() == 0
 
 
 @pytest.mark.parametrize("name", ["", "decoder.1", "decoder.0.cross_attention.key", "output"])
-def test_a_hook_takes_effect_and_sees_only_real_work(name):
-    translator, seen = Translator.load(), []
-    before, module = outputs(translator, 1), translator.model.get_submodule(name)
-    module.register_forward_hook(lambda it, x, y: seen.append(it) or -3 * y)
-    (ids,) = translator.translate_ids([[400]], 1)
-    assert 0 < len(seen) <= len(ids) + 1
-    assert before != outputs(translator, 1) == by_whole_passes(translator)
-    translator.attention(LINES[1])
-    assert set(seen) == {module}
+def test_a_hook_takes_effect_on_its_own_module(name, used, losses):
+    before, module, seen = outputs(used, 1), used.model.get_submodule(name), []
+    with module.register_forward_hook(lambda it, x, y: seen.append((it, y.ndim)) or -3 * y):
+        assert before != outputs(used, 1) == by_whole_passes(used)
+        assert used.translate(SHORT, 1, raw=True, cache=False) == outputs(used, 1)
+        used.attention(LINES[1])
+    assert set(seen) == {(module, 3)}
+    assert outputs(used, 1) == before and losses() == 1
 
 
-class Rotary(MultiHeadAttention):
-    def forward(self, x, context, mask=None, cache=None):
-        places = torch.arange(x.size(1))[:, None] if cache is None else cache.time
+def test_a_pre_hook_sees_the_taught_arguments(used):
+    def copies(module, arguments):
+        x, context, mask = arguments
+        assert mask.shape == (x.size(1), context.size(1))
+        return x.clone(), context.clone(), mask.clone()
 
-        def turned(y):
-            angles, (a, b) = places * 0.5 ** torch.arange(y.size(-1) // 2), y.chunk(2, -1)
-            return torch.cat(
-                [a * angles.cos() - b * angles.sin(), a * angles.sin() + b * angles.cos()], -1
-            )
+    before = outputs(used)
+    used.model.decoder[0].self_attention.register_forward_pre_hook(copies)
+    assert outputs(used) == before
 
-        keys, values = self.keys_values(context)
-        keys, values = (
-            (turned(keys), values) if cache is None else cache.append(self, turned(keys), values)
-        )
-        return self.mix(turned(split_heads(self.query(x), self.heads)), keys, values, mask)
+
+def test_a_hook_that_writes_to_position_0_writes_to_the_first_token(used):
+    def overwrite(module, arguments, states):
+        states[:, 0] = 1
+
+    used.model.decoder[1].register_forward_hook(overwrite)
+    assert outputs(used, 1) == by_whole_passes(used)
+
+
+class ALiBi(MultiHeadAttention):
+    def __init__(self, width, heads, dropout):
+        super().__init__(width, heads, dropout)
+        self.positions = Positions()
+
+    def forward(self, x, context, mask):
+        queries, keys = self.positions(x)
+        slopes = 0.5 ** torch.arange(self.heads)[:, None, None]
+        bias = -slopes * (queries[:, None] - keys).abs()
+        return super().forward(x, context, bias.where(mask, -torch.inf))
 
 
 class Gelu(FeedForward):
@@ -127,7 +210,7 @@ class Gelu(FeedForward):
         return self.contract(F.gelu(self.expand(x)))
 
 
-class Unaware(MultiHeadAttention):
+class Doubled(MultiHeadAttention):
     def forward(self, x, context, mask=None):
         return 2 * super().forward(x, context, mask)
 
@@ -171,37 +254,37 @@ def with_parts(**parts):
     return partial(Transformer, parts=Parts(**parts))
 
 
-OWN = {
-    "norm": (with_parts(norm=nn.RMSNorm), "Transformer with RMSNorm", _ReusingStepper),
-    "feed-forward": (with_parts(feed_forward=Gelu), "with Gelu", _ReusingStepper),
-    "no positions": (with_parts(positions=torch.zeros), "Transformer", _ReusingStepper),
+def late_sinusoids(length, width):
+    return sinusoids(length, width) * (torch.arange(length) < 8)[:, None]
+
+
+OWN = {  # what makes it, its name, and whether it keeps the cache
+    "norm": (with_parts(norm=nn.RMSNorm), "Transformer with RMSNorm", True),
+    "feed-forward": (with_parts(feed_forward=Gelu), "with Gelu", True),
+    "no positions": (with_parts(positions=torch.zeros), "Transformer", True),
+    "other late positions": (with_parts(positions=late_sinusoids), "Transformer", True),
     "learned positions": (
         with_parts(positions=lambda *size: nn.Parameter(torch.randn(size))),
         "Transformer",
-        _ReusingStepper,
+        True,
     ),
-    "rotary": (
-        with_parts(self_attention=Rotary, positions=torch.zeros),
-        "with Rotary",
-        _ReusingStepper,
-    ),
-    "no cache": (with_parts(cross_attention=Unaware), "with Unaware", _Naive),
-    "subclass": (Flipped, "Flipped", _ReusingStepper),
-    "other sizes": (Deeper, "Deeper", _ReusingStepper),
-    "own forward": (OwnForward, "OwnForward", _WholePasses),
-    "from nothing": (Bag, "Bag", _Naive),
+    "ALiBi": (with_parts(self_attention=ALiBi, positions=torch.zeros), "with ALiBi", True),
+    "cross-attention": (with_parts(cross_attention=Doubled), "with Doubled", True),
+    "subclass": (Flipped, "Flipped", True),
+    "other sizes": (Deeper, "Deeper", True),
+    "own forward": (OwnForward, "OwnForward", False),
+    "from nothing": (Bag, "Bag", False),
 }
 
 
-@pytest.mark.parametrize("make, name, stepper", OWN.values(), ids=OWN)
-def test_ones_own_model_translates_and_comes_back_or_is_refused(make, name, stepper, tmp_path):
+@pytest.mark.parametrize("make, name, cached", OWN.values(), ids=OWN)
+def test_ones_own_model_translates_and_comes_back_or_is_refused(
+    make, name, cached, tmp_path, losses
+):
     translator = made_by(make)
-    assert _best_stepper(translator.model) is stepper
     assert outputs(translator, 1) == by_whole_passes(translator)
-    if stepper is _ReusingStepper:
-        sources = translator.source_tokenizer.encode_all(LINES[1:4])
-        naive = beam_search(translator.model, pad([[*s, EOS] for s in sources]), 2, cache=False)
-        assert translator.translate_ids(sources, 2) == naive
+    assert outputs(translator) == translator.translate(SHORT, 2, raw=True, cache=False)
+    assert losses() == (not cached)
     translator.save(tmp_path)
     loaded = Translator.load(tmp_path, model=make)
     assert loaded.log_prob(LINES[0], "die Tür") == translator.log_prob(LINES[0], "die Tür")
@@ -209,6 +292,15 @@ def test_ones_own_model_translates_and_comes_back_or_is_refused(make, name, step
         with pytest.raises(InputError, match=name) as refusal:
             Translator.load(tmp_path, model=wrong)
         assert "damaged" not in str(refusal.value)
+
+
+def test_a_table_of_positions_put_in_by_hand_is_not_saved_as_the_stock_one(tmp_path):
+    stock = build()
+    replace(stock, model=Transformer(stock.model.config, Parts(positions=late_sinusoids))).save(
+        tmp_path
+    )
+    with pytest.raises(InputError, match="model of your own"):
+        Translator.load(tmp_path)
 
 
 def test_a_change_made_by_hand_is_not_lost_either(tmp_path, capsys):
@@ -241,7 +333,7 @@ class Configured(Transformer):
 @pytest.mark.parametrize("in_table", [True, False])
 def test_a_new_config_field_needs_no_change_to_the_loader(in_table, tmp_path, monkeypatch):
     if in_table:
-        line = architectures._Architecture(Longer, Configured)
+        line = architectures.Architecture(Longer, Configured)
         monkeypatch.setitem(architectures.ARCHITECTURES, "longer", line)
     new = dict(negate=True, base=10_000, kind="rms", share=2.5, sizes=(1, 2))
     translator = made_by(Configured, Longer(**vars(build().model.config), **new))

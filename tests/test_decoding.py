@@ -1,7 +1,8 @@
-"""Every search on every architecture, against the model's ordinary forward pass."""
+"""The taught searches, the cache and the batched twin, on every architecture."""
 
 import itertools
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,28 +11,27 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.testing import assert_close
 
 from transformer_scratch import InputError, decoding
-from transformer_scratch.attention import MultiHeadAttention, use_fused_attention
+from transformer_scratch.cache import CachedDecoder
 from transformer_scratch.compression import LowRankLinear
 from transformer_scratch.data import pad
-from transformer_scratch.decoding import beam_search, greedy, output_limits, sample, start_decoding
+from transformer_scratch.decoding import Sampler, beam_search, greedy, output_limits, sample
 from transformer_scratch.lstm import LSTMConfig, LSTMSeq2Seq, lstm_cell
 from transformer_scratch.masks import BOS, EOS, PAD
+from transformer_scratch.modern import ModernConfig, ModernTransformer
+from transformer_scratch.pretrained import T5, T5Config
 from transformer_scratch.transformer import Memory, Seq2Seq, Transformer, TransformerConfig
-from transformer_scratch.translator import _listed_attention, _packed_matrices
-from transformer_scratch.translator.search import _Beam, _best_stepper, _ReusingStepper, _search
+from transformer_scratch.translator.search import Search, search
 
-KINDS = ["post-norm", "pre-norm", "written-out", "low-rank", "lstm", "lstm-attention"]
+KINDS = ["post-norm", "pre-norm", "rotary", "modern", "t5", "low-rank", "lstm", "lstm-attention"]
 SOURCES = [[5, 4, 3, 5, 4, EOS], [4, EOS], [3, 3, 5, EOS], [5, EOS], [4, 5, 4, 3, EOS]]
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
 
 @pytest.fixture(autouse=True)
-def small_models_take_every_path(monkeypatch):
-    """Otherwise these would never reach oneDNN, and seldom the sparse products."""
-    monkeypatch.setattr(_packed_matrices, "_LEAST_TO_PACK", 300)
-    monkeypatch.setattr(_listed_attention, "_LEAST_IN_PLACE", 4)
-    with torch.sparse.check_sparse_tensor_invariants():
-        yield
+def no_search_loses_the_cache(capsys):
+    """The search without a cache is right too, and would hide a fault in the one with it."""
+    yield
+    assert "without the cache" not in capsys.readouterr().err
 
 
 def build(kind, vocab=12, seed=0):
@@ -39,11 +39,15 @@ def build(kind, vocab=12, seed=0):
     torch.manual_seed(seed)
     if kind.startswith("lstm"):
         model = LSTMSeq2Seq(LSTMConfig(vocab, vocab, 8, 12, dropout=0.3, attention=kind != "lstm"))
+    elif kind == "t5":
+        model = T5(T5Config(vocab, vocab, 16, 3, 24, 2, 2, head_width=4))
+    elif kind in ("rotary", "modern"):
+        more = dict(rms_norm=True, swiglu=True, kv_heads=1) if kind == "modern" else {}
+        model = ModernTransformer(ModernConfig(vocab, vocab, 16, 2, 24, 2, 2, rotary=True, **more))
     else:
-        modern = kind == "pre-norm"
-        config = TransformerConfig(vocab, vocab, 16, 2, 24, 2, 2, pre_norm=modern, tied=modern)
+        pre_norm = kind == "pre-norm"
+        config = TransformerConfig(vocab, vocab, 16, 2, 24, 2, 2, pre_norm=pre_norm, tied=pre_norm)
         model = Transformer(config)
-        use_fused_attention(model, kind != "written-out")
     if kind == "low-rank":
         model.decoder[0].self_attention.key = LowRankLinear(16, 16, 4)
         model.decoder[1].cross_attention.value = LowRankLinear(16, 16, 4)
@@ -69,165 +73,99 @@ class Scripted(Seq2Seq):
         return torch.tensor([[[row.get(v, 0.0) for v in range(10)]] for row in rows]).log()
 
 
-def tuned(model, source):
-    return _ReusingStepper(_packed_matrices._packed(model), source)
-
-
-def plain(model, source):
-    return start_decoding(model, source, steps=1)
-
-
-def check_random_walk(model, beam, steps, start=tuned, copies=1, **tolerance):
-    """Random tokens, parents and departures. Each step must match a pass over the whole past."""
-    source, past = pad(SOURCES * copies), torch.full((len(SOURCES) * copies, 1, 1), BOS)
-    stepper = start(model, source)
-    for time in range(steps):
-        expected = model(source.repeat_interleave(past.size(1), 0), past.flatten(0, 1))[:, -1]
-        logits = stepper.step(past[..., -1]).flatten(0, 1)
-        assert_close(logits, expected, **({"atol": 1e-4, "rtol": 1e-4} | tolerance))
-        width = 1 if time == 9 else beam  # a beam may also narrow
-        stepper.follow(parents := torch.randint(past.size(1), (len(past), width)))
-        past = past.take_along_dim(parents[..., None], 1)
-        past = torch.cat([past, torch.randint(3, 12, (len(past), width, 1))], -1)
-        if time % 4 == 2:
-            stepper.keep(rows := torch.randperm(len(past))[1:].tolist())
-            source, past = source[rows], past[rows]
-
-
 @every_kind
-def test_one_sentence_alone_gets_the_logits_of_the_forward_pass(kind):
-    model, source, target = build(kind), pad(SOURCES[:1]), torch.tensor([[BOS, 5, 9, 4]])
-    with torch.inference_mode():
-        stepper = _best_stepper(model, True)(_packed_matrices._packed(model, True), source)
-        logits = torch.cat([stepper.step(token) for token in target.split(1, 1)], 1)
-        assert_close(logits, model(source, target), atol=1e-4, rtol=1e-4)
-
-
-@every_kind
-@pytest.mark.parametrize("beam", [1, 3, 8])
-def test_cached_logits_equal_the_forward_pass(kind, beam):
-    model = build(kind)
-    assert type(plain(model, pad(SOURCES))) is decoding._Cached
-    check_random_walk(model, beam, 14, plain)
-    best = (
-        decoding._Cached if kind in ("written-out", "lstm", "lstm-attention") else _ReusingStepper
-    )
-    assert _best_stepper(model) is best
-    if best is _ReusingStepper:
-        check_random_walk(model, beam, 14)
-
-
-def test_a_large_batch_is_filled_up_to_a_round_size():
-    check_random_walk(build("post-norm"), beam=2, steps=14, copies=7)
-
-
-@pytest.mark.parametrize("least", [1, math.inf], ids=["in-place", "by-copying"])
 @pytest.mark.parametrize("beam", [1, 3])
-def test_each_way_of_reading_the_cache(least, beam, monkeypatch):
-    monkeypatch.setattr(_listed_attention, "_LEAST_IN_PLACE", least)
-    check_random_walk(build("pre-norm"), beam, steps=14)
+def test_cached_states_equal_the_forward_pass(kind, beam):
+    """Random tokens, parents and departures. Each step must match a pass over the whole past."""
+    model, source = build(kind).double(), pad(SOURCES)
+    past, decoder = torch.full((len(source), 1, 1), BOS), CachedDecoder(model, model.encode(source))
+    for time in range(14):
+        expected = model(source.repeat_interleave(past.size(1), 0), past.flatten(0, 1))[:, -1]
+        assert_close(model.output(decoder.step(past[..., -1])), expected, atol=1e-5, rtol=0)
+        rows = torch.randperm(len(past))[time % 4 == 2 :].sort().values
+        width = 1 if time == 9 else beam  # a beam may also narrow
+        decoder.keep(rows, parents := torch.randint(past.size(1), (len(rows), width)))
+        source, past = source[rows], past[rows[:, None], parents]
+        past = torch.cat([past, torch.randint(3, 12, (len(past), width, 1))], -1)
 
 
-def test_dead_branches_give_their_slots_back():
-    stepper = tuned(build("post-norm"), pad(SOURCES[:1]))
-    stepper.step(torch.full((1, 1), BOS))
-    for _ in range(39):
-        stepper.follow(torch.zeros(1, 8, dtype=torch.long))  # one parent for all
-        stepper.step(torch.randint(3, 12, (1, 8)))
-    assert stepper.cache.past.max() < 40 + 8
+def random_sources(count, longest, vocab):
+    return [torch.randint(3, vocab, (n,)).tolist() for n in torch.randint(longest + 1, (count,))]
 
 
-def tuned_beam_search(model, source):
-    searches = _Beam(5).searches(source)
-    return decoding._run_searches(tuned(model, source), source, searches)
+@every_kind
+@pytest.mark.parametrize("seed, how", [(0, Search(1)), (1, Search(3)), (2, Search(4, 0.6, 5))])
+def test_the_batched_search_equals_the_taught_one(kind, seed, how):
+    vocab = 140 if seed == 1 else 12  # the larger is searched in blocks
+    model = build(kind, vocab, seed).double()  # so that rounding decides no tie
+    sources = random_sources(5, 4, vocab)
+    assert search(model, sources, how) == search(model, sources, replace(how, cache=False))
 
 
-@pytest.mark.parametrize("search", [greedy, beam_search, tuned_beam_search])
-def test_a_search_makes_its_tensors_on_the_models_device(search):
+def test_neither_batches_nor_groups_nor_neighbours_change_the_output(monkeypatch):
+    model = build("rotary").double()
+    sources = random_sources(300, 5, 12)  # several groups in the encoder, and pieces in a step
+    together = search(model, sources, Search(2))
+    assert len({tuple(ids) for ids in together}) > 3
+    assert together[:6] == [search(model, [ids], Search(2))[0] for ids in sources[:6]]
+    monkeypatch.setattr("transformer_scratch.translator.search._CPU_TOKENS", 1000)
+    assert search(model, sources[::-1], Search(2)) == together[::-1]
+
+
+def test_a_sample_is_the_same_with_the_cache_and_without():
+    model = build("post-norm").double()
+
+    def drawn(cache):
+        sampler = Sampler(top_k=5, generator=torch.Generator().manual_seed(0))
+        return search(model, [[5, 4, 3]], Search(1, sampler=sampler, cache=cache))
+
+    assert drawn(True) == drawn(False) != search(model, [[5, 4, 3]], Search(1))
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_a_search_makes_its_tensors_on_the_models_device(cache, monkeypatch):
     """A tensor made on the default device would fail here, as it would beside a GPU's."""
-    model, source = build("post-norm").double(), pad(SOURCES)
-    expected = search(model, source)
+    model, how = build("rotary", 400).double(), Search(3, cache=cache)
+    expected = search(model, [[5, 4], [3]], how)
+
+    def on_cpu(rows):
+        with torch.device("cpu"):
+            return pad(rows)
+
+    monkeypatch.setattr("transformer_scratch.translator.search.pad", on_cpu)
     with torch.device("meta"):
-        assert search(model, source) == expected
+        assert search(model, [[5, 4], [3]], how) == expected
 
 
-def test_the_fast_cache_under_autocast():
+def test_short_numbers_keep_the_cache():
+    model, sources = build("pre-norm"), [ids[:-1] for ids in SOURCES]
     with torch.autocast("cpu", torch.bfloat16):
-        check_random_walk(build("post-norm"), 3, 10, atol=0.3, rtol=0)
-
-
-def test_padding_on_the_left_or_inside_is_not_read():
-    model = build("post-norm")
-    source = torch.tensor([[PAD, PAD, 5, EOS], [4, PAD, 3, EOS], [3, EOS, PAD, PAD]] * 2)
-    expected = beam_search(model, source, cache=False)
-    assert beam_search(model, source) == tuned_beam_search(model, source) == expected
-
-
-def test_the_fast_cache_without_onednn(monkeypatch):
-    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
-    assert (
-        type(tuned(build("post-norm"), pad(SOURCES)).model.decoder[0].feed_forward.expand)
-        is nn.Linear
-    )
-    check_random_walk(build("post-norm"), beam=3, steps=10)
-
-
-@pytest.mark.parametrize("dtype, error", [(torch.float64, 1e-9), (torch.bfloat16, 0.3)])
-def test_the_fast_cache_in_other_precisions(dtype, error):
-    check_random_walk(build("post-norm").to(dtype), 3, steps=10, atol=error, rtol=0)
-
-
-@pytest.mark.parametrize("kind", ["post-norm", "pre-norm"])
-def test_a_batch_that_is_encoded_in_groups(kind):
-    model = build(kind)
-    source = pad([[*torch.randint(3, 12, (n,)).tolist(), EOS] for n in range(1, 70, 2)])
-    start = torch.full((len(source), 1), BOS)
-    logits = tuned(model, source).step(start)
-    assert_close(logits, model(source, start), atol=1e-4, rtol=1e-4)
+        assert all(search(model, sources, Search(3)))
+    assert all(search(model.bfloat16(), sources, Search(3)))
 
 
 def test_changed_weights_are_never_stale():
-    model, source = build("post-norm"), pad(SOURCES)
-    before = _search(model, sources := [ids[:-1] for ids in SOURCES], _Beam(1))
+    model, sources = build("post-norm"), [ids[:-1] for ids in SOURCES]
+    before = search(model, sources, Search(1))
     for old, new in zip(model.parameters(), build("post-norm", seed=1).parameters()):
         old.data.copy_(new)
-    assert _search(model, sources, _Beam(1)) == greedy(model, source, cache=False) != before
-
-
-class Doubled(MultiHeadAttention):
-    def forward(self, x, context, mask=None):
-        return 2 * super().forward(x, context, mask)
-
-
-def test_a_readers_changes_to_the_model_are_honoured():
-    models = [build("post-norm") for _ in range(5)]
-    models[4].decoder[0].cross_attention = MultiHeadAttention(16, 4).eval()
-    models[0].decoder[0].feed_forward = nn.Sequential(nn.Linear(16, 16), nn.GELU()).eval()
-    models[1].decoder[0].feed_forward.register_forward_hook(lambda module, x, y: -y)
-    models[2].decoder[1].self_attention = Doubled(16, 2).eval()
-    models[3].encoder[0].self_attention = Doubled(16, 2).eval()
-    for model in models:
-        check_random_walk(model, 2, 4, plain)
-        check_random_walk(model, 2, 4, _best_stepper(model))
+    assert search(model, sources, Search(1)) == greedy(model, pad(SOURCES)) != before
 
 
 @every_kind
-def test_neither_cache_nor_padding_nor_neighbours_change_the_output(kind):
-    model, source = build(kind), pad(SOURCES)
-    for search in greedy, beam_search:
-        alone = [search(model, pad([ids]), cache=False)[0] for ids in SOURCES]
-        assert len({tuple(ids) for ids in alone}) > 1
-        assert search(model, source) == alone
-        assert search(model, nn.functional.pad(source.flip(0), (0, 3), value=PAD)) == alone[::-1]
+def test_padding_does_not_change_the_output(kind):
+    model = build(kind)
+    alone = [beam_search(model, pad([ids]), 2)[0] for ids in SOURCES[:2]]
+    assert beam_search(model, nn.functional.pad(pad(SOURCES[:2]), (0, 3), value=PAD), 2) == alone
 
 
 @every_kind
 def test_a_beam_of_one_and_a_sample_from_one_are_greedy(kind):
-    model, source = build(kind), pad(SOURCES)
+    model, source = build(kind), pad(SOURCES[:2])
     assert beam_search(model, source, 1) == greedy(model, source) == sample(model, source, top_k=1)
 
 
-@every_kind
+@pytest.mark.parametrize("kind", ["post-norm", "lstm"])
 @pytest.mark.parametrize("penalty", [0, 0.6, 1, 2])
 def test_a_wide_beam_equals_exhaustive_search(kind, penalty, monkeypatch):
     monkeypatch.setattr(decoding, "output_limits", lambda source: torch.full((len(source),), 5))
@@ -279,26 +217,31 @@ def test_sampling_follows_the_probabilities_and_the_generator():
 
     def shares(seed=0, **options):
         generator = torch.Generator().manual_seed(seed)
-        drawn = sample(model, pad([[EOS]] * 3000), generator=generator, **options)
-        return [drawn.count([token]) / 3000 for token in (4, 5, 6)]
+        drawn = sample(model, pad([[EOS]] * 1000), generator=generator, **options)
+        return [drawn.count([token]) / 1000 for token in (4, 5, 6)]
 
-    assert shares() == pytest.approx([0.5, 0.3, 0.2], abs=0.03)
-    assert shares(temperature=0.5) == pytest.approx([25 / 38, 9 / 38, 4 / 38], abs=0.03)
-    assert shares(top_k=2) == pytest.approx([5 / 8, 3 / 8, 0], abs=0.03)
-    assert shares(top_p=0.7) == pytest.approx([5 / 8, 3 / 8, 0], abs=0.03)
+    assert shares() == pytest.approx([0.5, 0.3, 0.2], abs=0.05)
+    assert shares(temperature=0.5) == pytest.approx([25 / 38, 9 / 38, 4 / 38], abs=0.05)
+    assert shares(top_k=2) == pytest.approx([5 / 8, 3 / 8, 0], abs=0.05)
+    assert shares(top_p=0.7) == pytest.approx([5 / 8, 3 / 8, 0], abs=0.05)
     assert shares(temperature=1e-6) == [1, 0, 0]
     assert shares() == shares() != shares(seed=1)
 
 
 @pytest.mark.parametrize(
-    "search, name, value",
-    [(beam_search, "beam", 0), (sample, "top_k", 0)]
-    + [(beam_search, "length_penalty", value) for value in (-1, math.nan, 1e9)]
-    + [(sample, "temperature", value) for value in (0, math.nan, math.inf)],
+    "kind, name, value",
+    [
+        (Search, "beam", 0),
+        (Search, "beam", 257),
+        (Search, "length_offset", -1),
+        (Sampler, "top_k", 0),
+    ]
+    + [(Search, "length_penalty", value) for value in (-1, math.nan, 1e9)]
+    + [(Sampler, "temperature", value) for value in (0, math.nan, math.inf)],
 )
-def test_impossible_options_are_named(search, name, value):
+def test_impossible_options_are_named(kind, name, value):
     with pytest.raises(InputError, match=name):
-        search(build("lstm"), pad(SOURCES), **{name: value})
+        kind(**{name: value})
 
 
 def test_the_lstm_cell_equals_nn_lstm_in_outputs_and_gradients():

@@ -10,17 +10,16 @@ from test_translator import LINES, build
 from torch.testing import assert_close
 
 from transformer_scratch import InputError, Translator, train_translator
-from transformer_scratch.compression import _factorise
+from transformer_scratch.compression import factorise
 from transformer_scratch.data import pad
 from transformer_scratch.decoding import beam_search
 from transformer_scratch.masks import BOS, EOS, PAD
 from transformer_scratch.modern import ModernConfig, ModernTransformer, RotaryAttention
 from transformer_scratch.runs.recipes import get_recipe
 from transformer_scratch.transformer import Transformer
-from transformer_scratch.translator._reusable_cache import _ReusingStepper
+from transformer_scratch.translator.ctranslate2 import Engine
 from transformer_scratch.translator.exports import export_model
-from transformer_scratch.translator.search import _Beam, _best_stepper, _search
-from transformer_scratch.translator.standalone import Engine
+from transformer_scratch.translator.search import Search, search
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
 ALL = dict(rms_norm=True, swiglu=True, kv_heads=2, rotary=True, rotary_base=100.0)
@@ -51,12 +50,11 @@ def made():
 
 
 @each_variant
-def test_the_fast_search_is_kept_and_finds_what_the_plain_one_does(made, settings):
-    model = made(**settings).model
-    assert _best_stepper(model) is _ReusingStepper
-    sources = [[5 + n, 6, 7 + n][: 1 + n % 3] for n in range(9)]  # enough to be read in place
-    plain = beam_search(model, pad([[*ids, EOS] for ids in sources]), 3, cache=False)
-    assert _search(model, sources, _Beam(3)) == plain
+def test_the_cache_is_kept_and_finds_what_the_taught_search_does(made, settings, capsys):
+    model, sources = made(**settings).model, [[5], [6, 6], [7, 6, 9]]
+    taught = beam_search(model, pad([[*ids, EOS] for ids in sources]), 3)
+    assert search(model, sources, Search(3)) == taught
+    assert not capsys.readouterr().err
 
 
 @each_variant
@@ -108,11 +106,11 @@ def test_a_model_that_would_ignore_the_settings_is_refused():
         fit(model=Transformer, rotary=True)
 
 
-def test_maps_show_every_head_and_layers_without_biases_factorise(made, tmp_path):
+def test_maps_show_every_head_and_layers_without_biasesfactorise(made, tmp_path):
     translator = made(**ALL)
     maps = translator.attention(LINES[3])
     assert [len(maps[kind][0]) for kind in ("encoder", "decoder", "cross")] == [4, 4, 4]
-    replace(translator, model=(thin := _factorise(translator.model, 0.5))).save(tmp_path)
+    replace(translator, model=(thin := factorise(translator.model, 0.5))).save(tmp_path)
     ids = torch.tensor([[5, 6, 7]])
     assert_close(Translator.load(tmp_path).model(ids, ids), thin(ids, ids))
 

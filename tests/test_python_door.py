@@ -106,7 +106,7 @@ def test_no_call_changes_the_process_or_the_models_mode(tmp_path, monkeypatch):
     monkeypatch.setattr(ctypes, "CDLL", lambda *_: pytest.fail("reached for the allocator"))
 
     def state():
-        modes = [(m.training, vars(m).get("fused")) for m in translator.model.modules()]
+        modes = [m.training for m in translator.model.modules()]
         chance = torch.get_rng_state().tolist(), random.getstate()
         return modes, chance, dict(os.environ), torch.get_num_threads(), torch.is_grad_enabled()
 

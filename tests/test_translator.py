@@ -77,7 +77,7 @@ def edit(folder, key, value):
 def test_order_and_empty_lines_survive_any_batching(translator, beam, budget, monkeypatch):
     alone = [translator.translate(line, beam) for line in LINES]
     assert len(set(alone)) > 2 and all(alone)
-    monkeypatch.setattr(_search, "_budget", lambda device, beam: (budget, 10**6))
+    monkeypatch.setattr(_search, "_CPU_TOKENS", 5 * budget)
     lines = ["", *LINES[:2], " \t\n", *LINES[2:], ""]
     assert translator.translate(lines, beam) == ["", *alone[:2], "", *alone[2:], ""]
 
@@ -112,12 +112,12 @@ def test_the_longest_source_is_read_whole_and_a_longer_one_is_refused(monkeypatc
         lambda _, x, logits: logits.index_fill(-1, torch.tensor([EOS]), 99)  # be brief
     )
     assert translator.translate(longest)
-    assert seen == [(1, MAX_SOURCE_TOKENS + 1)]
+    assert set(seen) == {(1, MAX_SOURCE_TOKENS + 1)}
 
 
 def test_the_longest_source_can_run_to_its_limit(translator, monkeypatch):
-    forbid = decoding._forbid
-    monkeypatch.setattr(decoding, "_forbid", lambda scores, time: forbid(scores, 1))  # never EOS
+    never_ends = lambda scores, first: decoding.forbid(scores, True)  # noqa: E731
+    monkeypatch.setattr(_search, "forbid", never_ends)
     (ids,) = translator.translate_ids([[4] * MAX_SOURCE_TOKENS], beam=1)
     assert len(ids) == 2 * (MAX_SOURCE_TOKENS + 1) + 10
 
@@ -229,8 +229,6 @@ def test_a_foreign_config_is_refused(folder, content, message):
         ("model.pre_norm", "no", "pre_norm"),
         ("model.pre_norm", True, "do not fit"),
         ("model.colour", 16, "colour"),
-        ("ranks.decoder.0.self_attention.key", 10**12, "self_attention.key"),
-        ("ranks.nowhere", 16, "nowhere"),
         ("length_penalty", math.inf, "length_penalty"),
         ("length_penalty", -1, "length_penalty"),
         ("tokenize", "words", "words"),
@@ -305,7 +303,6 @@ def test_attention_maps_fit_the_view(architecture, kinds):
         sums = torch.tensor(maps[kind]).sum(-1)
         torch.testing.assert_close(sums, torch.ones_like(sums))
     assert attention_view(maps).data[0]["source"] == [*LINES[0].split(), "</s>"]
-    assert all(getattr(each, "fused", True) for each in translator.model.modules())
 
 
 def test_what_has_no_attention_to_show_says_so(translator):

@@ -36,12 +36,12 @@ class Once(nn.Module):
     def __init__(self, projection: nn.Module) -> None:
         super().__init__()
         self.projection = projection
-        self.kept: Any = None  # (B, S, D)
+        self.kept: Any = None  # (S, B, D)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.kept is None:
-            self.kept = self.projection(x)
-        return self.kept
+            self.kept = self.projection(x).transpose(0, 1).contiguous()
+        return self.kept.transpose(0, 1)  # (B, S, D)
 
 # %% ../nbs/further/cache.ipynb #40268573
 class Carrying(nn.Module):
@@ -50,11 +50,11 @@ class Carrying(nn.Module):
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()
         self.layer = layer
-        self.state: Any = None  # (layers, B, hidden), or an LSTM's two of those
+        self.past: Any = None  # (layers, B, hidden), or an LSTM's two of those
 
     def forward(self, x: Tensor, first_state: Any = None) -> tuple[Tensor, Any]:
-        outputs, self.state = self.layer(x, first_state if self.state is None else self.state)
-        return outputs, self.state
+        outputs, self.past = self.layer(x, first_state if self.past is None else self.past)
+        return outputs, self.past
 
 # %% ../nbs/further/cache.ipynb #959f6d86
 class Positions(nn.Module):
@@ -89,26 +89,25 @@ class KeyValueCache:
                 part.key, part.value = Once(part.key), Once(part.value)
             elif isinstance(part, nn.RNNBase):
                 self.model.set_submodule(name, Carrying(part))
-        self.parts = list(self.model.modules())
+        self.clocks = [m for m in self.model.modules() if isinstance(m, Positions | Embedding)]
+        self.stores = [m for m in self.model.modules() if isinstance(m, Appending | Carrying)]
 
     def advance(self, tokens: int) -> None:
         """Move the clock on, after the model has read so many tokens."""
         self.time += tokens
-        for part in self.parts:
+        for part in self.clocks:
             if isinstance(part, Positions):
                 part.start = self.time
-            elif isinstance(part, Embedding):  # `vars` leaves the original's table alone
+            else:  # `vars` leaves the original's table alone
                 vars(part)["positions"] = part.positions[tokens:]
 
     def select(self, rows: Tensor) -> None:
         """Go on with the pasts of these rows of the batch, which may repeat."""
-        for part in self.parts:
-            if isinstance(part, Appending) and part.past is not None:
-                part.past = part.past.index_select(1, rows)
-            elif isinstance(part, Carrying) and isinstance(part.state, tuple):
-                part.state = tuple(x[:, rows] for x in part.state)
-            elif isinstance(part, Carrying) and part.state is not None:
-                part.state = part.state[:, rows]
+        for store in self.stores:
+            if isinstance(store.past, tuple):
+                store.past = tuple(x.index_select(1, rows) for x in store.past)
+            elif store.past is not None:
+                store.past = store.past.index_select(1, rows)
 
 # %% ../nbs/further/cache.ipynb #f6e5184b
 class BySentence(nn.Module):
@@ -116,12 +115,11 @@ class BySentence(nn.Module):
 
     def __init__(self, attention: nn.Module) -> None:
         super().__init__()
-        self.attention, self.beam = attention, 1
+        self.attention = attention
 
     def forward(self, x: Tensor, context: Tensor, mask: Tensor) -> Tensor:
-        side_by_side = x.reshape(-1, self.beam, x.size(-1))  # (B * K, 1, D) -> (B, K, D)
-        mixed = self.attention(side_by_side, context[:: self.beam], mask[:: self.beam])
-        return mixed.reshape(len(x), 1, -1)
+        side_by_side = x.reshape(len(context), -1, x.size(-1))  # (B * K, 1, D) -> (B, K, D)
+        return self.attention(side_by_side, context, mask).reshape(len(x), 1, -1)
 
 # %% ../nbs/further/cache.ipynb #fac4d6b4
 class CachedDecoder:
@@ -129,11 +127,11 @@ class CachedDecoder:
 
     def __init__(self, model: Seq2Seq, memory: Memory) -> None:
         self.cache, self.memory, self.beam = KeyValueCache(model), memory, 1
-        self.crossings = []
+        self.sources: list[Once] = []
         for name, part in list(self.cache.model.named_modules()):
-            if isinstance(getattr(part, "key", None), Once):
-                self.crossings.append(BySentence(part))
-                self.cache.model.set_submodule(name, self.crossings[-1])
+            if isinstance(part, MultiHeadAttention) and not name.endswith("self_attention"):
+                self.sources += [part.key, part.value]  # type: ignore[list-item]
+                self.cache.model.set_submodule(name, BySentence(part))
 
     def step(self, tokens: Tensor) -> Tensor:
         """Append a token to each hypothesis, and give the states: (B, K) -> (B * K, D)."""
@@ -143,13 +141,11 @@ class CachedDecoder:
 
     def keep(self, sentences: Tensor, parents: Tensor) -> None:
         """Go on with these sentences, (B,), and in each with children of `parents`, (B, K)."""
-        rows = (sentences[:, None] * self.beam + parents).flatten()
-        fewer = len(sentences) * self.beam < len(self.memory.states)
+        fewer = len(sentences) < len(self.memory.states)
         if fewer or self.beam > 1 or parents.size(1) > 1:
-            self.cache.select(rows)
-        if fewer or self.beam != parents.size(1):
-            self.memory, self.beam = Memory(*(x[rows] for x in self.memory)), parents.size(1)
-            for crossing in self.crossings:
-                crossing.beam = self.beam
-                for once in crossing.attention.key, crossing.attention.value:
-                    once.kept = once.kept[sentences]
+            self.cache.select((sentences[:, None] * self.beam + parents).flatten())
+        if fewer:
+            self.memory = Memory(*(x.index_select(0, sentences) for x in self.memory))
+            for once in self.sources:
+                once.kept = once.kept.index_select(1, sentences)
+        self.beam = parents.size(1)

@@ -127,8 +127,10 @@ def beam_search(
     length_offset: float = 0,
 ) -> list[list[int]]:
     """For each sentence of a batch, the best translation found, as ids without BOS or EOS."""
-    if beam < 1:
-        raise InputError(f"beam must be at least 1, not {beam}.")
+    if beam < 1 or not 0 <= length_penalty <= 10:
+        raise InputError(
+            f"beam={beam} must be at least 1, and length_penalty={length_penalty} from 0 to 10."
+        )
     outputs = []
     for sentence, limit in zip(source.split(1), output_limits(source).tolist()):
         memory, search = model.encode(sentence), Beam(beam, limit, length_penalty, length_offset)

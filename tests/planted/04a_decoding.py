@@ -2,42 +2,29 @@
 
 EDITS = {
     "output_limits": [("!= PAD", ">= PAD")],
-    "_forbid": [("time == 1", "time == 0")],
-    "_of_parents": [(", parents]", ", 0 * parents]")],
-    "_Naive.__init__": [("model.encode(source)", "model.encode(source.flip(0))")],
-    "_Naive.step": [("[:, -1]", "[:, 0]")],
-    "_Naive.follow": [("prefix, parents)", "prefix, parents.sort().values)")],
-    "_Naive.keep": [("x[rows] for", "x[: len(rows)] for")],
-    "_KeyValueCache.__init__": [("self.time = 0", "self.time = 1")],
-    "_KeyValueCache.begin": [("own.expand", "(own | ~own).expand")],
-    "_KeyValueCache.append": [("torch.cat(x, -2)", "torch.cat(x[::-1], -2)")],
-    "_KeyValueCache.once": [
-        ("attention.keys_values(context)", "attention.keys_values(context)[::-1]")
+    "forbid": [("if first:", "if not first:")],
+    "next_log_probs": [("[:, -1]", "[:, 0]"), (".log_softmax(-1)", ".softmax(-1)")],
+    "write": [
+        ("len(prefix) <", "len(prefix) <="),
+        ("            break", "            return [*prefix, EOS]"),
     ],
-    "_Cached.__init__": [("model.encode(source)", "model.encode(source.flip(0))")],
-    "_Cached.step": [("time += 1", "time += 0")],
-    "_Cached.follow": [("[:, 0], parents)", "[:, 0], parents.sort().values)")],
-    "_Cached.keep": [("(k[rows], v[rows])", "(k[: len(rows)], v[rows])")],
-    "_stand_in": [("training=False", "training=True")],
-    "_trial": [("atol=share * scale", "atol=math.inf")],
-    "_is_exact": [(" or verdicts[start][0] != state", "")],
-    "start_decoding": [("if cache and", "if cache or")],
-    "_survivors": [("if not finished", "if finished")],
-    "_generate": [("[] if token == EOS else [token]", "[token]")],
-    "_likeliest": [(".max(", ".min(")],
-    "greedy": [("_likeliest)", "lambda x: _likeliest(x.softmax(-1) < 0.5))")],
-    "BeamStep": [("parents: Tensor\n    tokens: Tensor", "tokens: Tensor\n    parents: Tensor")],
-    "_extend": [("totals.add_(log_probs[..., None])", "totals")],
-    "_Search.__init__": [("= -math.inf", "= 0")],
-    "_Search.score": [("**self.length_penalty", "")],
-    "_Search.advance": [("hypothesis[:-1]", "hypothesis")],
-    "_Search.should_stop": [("if outrun else", "if not outrun else")],
-    "_run_searches": [
-        ("step.tokens == EOS", "step.tokens == PAD"),
-        ("follow(step.parents)", "follow(0 * step.parents)"),
+    "greedy": [("torch.argmax", "lambda scores: scores.topk(2).indices[1]")],
+    "Hypothesis": [
+        (
+            "tokens: list[int]\n    log_prob: float",
+            "tokens: list[int]\n    log_prob: float\n    __eq__ = lambda *_: False",
+        )
     ],
-    "_check_search": [("not 0 <= length_penalty", "not -10 <= length_penalty")],
+    "extend": [("[[h.log_prob] for", "[[0.0] for"), ("live[parent]", "live[0]")],
+    "Beam.keep": [("self.ended +=", "self.ended =")],
+    "Beam.score": [("**self.length_penalty", ""), ("(self.length_offset + 1)", "1")],
+    "Beam.best": [("max(", "min(")],
+    "Beam.is_over": [("if outrun else", "if not outrun else")],
     "beam_search": [("limit, length_penalty,", "limit, 1.0,")],
-    "_sampler": [("best / temperature", "best * temperature")],
+    "Sampler.__post_init__": [("not 1e-6 <=", "not 0 <=")],
+    "Sampler.__call__": [
+        ("best / self.temperature", "best * self.temperature"),
+        (" - chances < ", " < "),
+    ],
     "sample": [("top_k, top_p, generator)", "top_k, None, generator)")],
 }

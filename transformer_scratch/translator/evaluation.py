@@ -180,7 +180,7 @@ def evaluate(
         "bleu_lowercase": lowered["bleu"],
         "bleu_lowercase_interval": lowered["bleu_interval"],
         "exact": exact / len(pairs),
-        "trained_on": count_trained_on(translator.folder, [source for source, _ in pairs]),
+        "trained_on": count_trained_on(translator.trained_on, [source for source, _ in pairs]),
         "beam": beam,
         "tokens_per_second": speed,
         "signature": metrics.signature(1, **options),

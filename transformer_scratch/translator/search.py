@@ -12,17 +12,20 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .. import InputError, decoding, notice
-from ..cache import CachedDecoder
+from ..cache import CachedDecoder, share_weights
 from ..data import pad
 from ..decoding import Beam, Hypothesis, Sampler, forbid, output_limits
+from ..layers import LayerNorm
 from ..masks import BOS, EOS, PAD
 from ..transformer import Memory, Seq2Seq
 
@@ -108,10 +111,12 @@ class _WholePasses(Seq2Seq):
         self.model, self.output = model, nn.Identity()  # type: ignore[assignment]
 
     def encode(self, source: Tensor) -> Memory:
-        return Memory(source, (source != PAD)[:, None, None])
+        return Memory(source[..., None], (source != PAD)[:, None, None])
 
     def decode(self, target: Tensor, memory: Memory) -> Tensor:
-        pieces = zip(memory.states.split(16), target.split(16))  # all the logits would be large
+        pieces = zip(
+            memory.states[..., 0].split(16), target.split(16)
+        )  # all the logits would be large
         return torch.cat([self.model(*piece)[:, -1:].clone() for piece in pieces])
 
 
@@ -119,6 +124,36 @@ def as_trained(model: Seq2Seq) -> Seq2Seq:
     """`model` for a search: itself, if calling it is no more than `encode`, `decode` and `output`."""
     plain = type(model).forward is Seq2Seq.forward and not is_hooked(model)
     return model if plain else _WholePasses(model)
+
+# %% ../../nbs/toolkit/translator/search.ipynb #efa3fdf9
+class _FusedNorm(nn.Module):
+    def __init__(self, norm: LayerNorm) -> None:
+        super().__init__()
+        self.taught = norm.forward
+        self.fused = partial(
+            F.layer_norm,
+            normalized_shape=norm.weight.shape,
+            weight=norm.weight,
+            bias=norm.bias,
+            eps=norm.eps,
+        )
+        self.chosen: Any = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.chosen is None:
+            agree = torch.allclose(self.fused(x), self.taught(x), atol=1e-4)
+            self.chosen = self.fused if agree else self.taught
+        return self.chosen(x)
+
+
+def _fused(model: Seq2Seq) -> Seq2Seq:
+    copy = share_weights(model)
+    for name, part in model.named_modules():
+        if type(part) is LayerNorm:
+            copy.set_submodule(name, _FusedNorm(part))
+        elif type(part) is nn.Dropout:
+            copy.set_submodule(name, nn.Identity())
+    return copy
 
 # %% ../../nbs/toolkit/translator/search.ipynb #c7a18fd2
 @torch.inference_mode()
@@ -150,7 +185,7 @@ def run_checked(
     with evaluating(model):
         if (searched := as_trained(model)) is model:
             with suppress(Exception):  # a fault that is not the cache's shows again below
-                result, source, found = job(model, CachedDecoder)
+                result, source, found = job(_fused(model), CachedDecoder)
                 if _agrees(model, source, found):
                     return result
         result = job(searched, _PlainDecoder)[0]
@@ -165,16 +200,24 @@ def run_checked(
     return result
 
 # %% ../../nbs/toolkit/translator/search.ipynb #2b46bdd2
+def _highest(rows: Tensor, k: int, block: int = 64) -> Tensor:
+    """`rows.topk(k).indices`, several times sooner."""
+    if rows.size(1) <= k * block:
+        return rows.topk(min(k, rows.size(1))).indices
+    places = torch.arange(rows.size(1), device=rows.device)
+    best = rows.unfold(1, block, block).amax(-1).topk(k).indices  # (B, K)
+    left_over = places[len(places) // block * block :].expand(len(rows), -1)
+    places = torch.cat([(best[..., None] * block + places[:block]).flatten(1), left_over], 1)
+    return places.gather(1, rows.gather(1, places).topk(k).indices)
+
+# %% ../../nbs/toolkit/translator/search.ipynb #c5445bfc
 def _extend(
     model: Seq2Seq, states: Tensor, so_far: Tensor, how: Search, first: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The parents, tokens and log-probabilities of each sentence's next hypotheses, (B, K) each."""
-    logits = model.output(states).float().unflatten(0, so_far.shape)
+    logits = model.output(states).float()  # (B, K, V)
     totals = forbid(logits.log_softmax(-1), first).add_(so_far[..., None]).flatten(1)  # (B, K * V)
-    if how.sampler:
-        places = how.sampler(totals)
-    else:
-        places = totals.topk(min(how.beam, totals.size(1))).indices
+    places = how.sampler(totals) if how.sampler else _highest(totals, how.beam)
     return places // logits.size(2), places % logits.size(2), totals.gather(1, places)
 
 # %% ../../nbs/toolkit/translator/search.ipynb #080e3c1d
@@ -184,7 +227,10 @@ def _search_batch(
     tokens, first = torch.full_like(so_far, BOS, dtype=torch.long), True
     pasts = [beam.live for beam in beams]
     while True:
-        parents, tokens, so_far = _extend(model, decoder.step(tokens), so_far, how, first)
+        states = decoder.step(tokens).unflatten(0, tokens.shape)  # (B, K, D)
+        few = max(1, 256 // how.beam) if states.is_cpu else len(states)
+        pieces = [_extend(model, *x, how, first) for x in zip(states.split(few), so_far.split(few))]
+        parents, tokens, so_far = map(torch.cat, zip(*pieces))
         pasts = [
             [Hypothesis([*past[parent].tokens, token], p) for parent, token, p in zip(*row)]
             for past, *row in zip(pasts, parents.tolist(), tokens.tolist(), so_far.tolist())
@@ -199,6 +245,9 @@ def _search_batch(
         tokens, so_far = tokens[sentences], so_far.masked_fill(tokens == EOS, -math.inf)[sentences]
 
 # %% ../../nbs/toolkit/translator/search.ipynb #844cc696
+_CPU_TOKENS, _GPU_TOKENS = 40_000, 200_000  # source tokens in a batch, times the beam
+
+
 def _batches(sources: list[list[int]], tokens: int) -> Iterator[list[int]]:
     """The numbers of the sources, longest first, in batches of at most `tokens` with padding."""
     order = sorted(range(len(sources)), key=lambda n: -len(sources[n]))
@@ -207,19 +256,32 @@ def _batches(sources: list[list[int]], tokens: int) -> Iterator[list[int]]:
         yield order[:size]
         order = order[size:]
 
-# %% ../../nbs/toolkit/translator/search.ipynb #44e7e436
+# %% ../../nbs/toolkit/translator/search.ipynb #7ca88337
+_GROUP_TOKENS = 512
+
+
+def _encode(model: Seq2Seq, sources: list[list[int]], device: torch.device) -> Memory:
+    groups = _batches(sources, _GROUP_TOKENS if device.type == "cpu" else _GPU_TOKENS)
+    parts = [model.encode(pad([sources[n] for n in rows]).to(device)) for rows in groups]
+    longest = parts[0].states.size(1)
+    return Memory(
+        torch.cat([F.pad(x.states, (0, 0, 0, longest - x.states.size(1))) for x in parts]),
+        torch.cat([F.pad(x.mask, (0, longest - x.mask.size(-1))) for x in parts]),
+    )
+
+# %% ../../nbs/toolkit/translator/search.ipynb #ae0d0a4b
 def run_beams(
     model: Seq2Seq, sources: list[list[int]], how: Search, new_beam: Callable[..., Beam] = Beam
 ) -> list[Any]:
     """Each source's finished search. The sources end in EOS, and there is at least one."""
     device = model.output.weight.device
-    budget = 200_000 // how.beam if device.type == "cuda" else 20_000 // max(how.beam, 5)
+    budget = _GPU_TOKENS // how.beam if device.type == "cuda" else _CPU_TOKENS // max(how.beam, 5)
     limits = output_limits(pad(sources)).tolist()
 
     def job(model: Seq2Seq, new_decoder: Any) -> tuple[list[Beam], list[int], Hypothesis]:
         beams = [new_beam(how.beam, n, how.length_penalty, how.length_offset) for n in limits]
         for rows in _batches(sources, budget):
-            decoder = new_decoder(model, model.encode(pad([sources[n] for n in rows]).to(device)))
+            decoder = new_decoder(model, _encode(model, [sources[n] for n in rows], device))
             so_far = torch.zeros(len(rows), 1, device=device)
             _search_batch(model, decoder, [beams[n] for n in rows], so_far, how)
         found = zip(sources, [beam.best() for beam in beams])
