@@ -142,22 +142,25 @@ def learn_merges(word_counts: Mapping[str, int]) -> Iterator[tuple[str, str]]:
     spellings = {word: list(word) for word in word_counts}
     counts, words_with, pairs_with = Counter[tuple[str, str]](), defaultdict(set), defaultdict(set)
 
-    def tally(word: str, sign: int) -> None:
-        for pair in pairwise(spellings[word]):
+    def tally(words: Iterable[str], sign: int) -> None:
+        changes: dict[tuple[str, str], int] = defaultdict(int)
+        for word in words:
+            for pair in pairwise(spellings[word]):
+                changes[pair] += sign * word_counts[word]
+                words_with[pair].add(word)
+        for pair, change in changes.items():
             pairs_with[counts[pair]].discard(pair)
-            counts[pair] += sign * word_counts[word]
+            counts[pair] += change
             pairs_with[counts[pair]].add(pair)
-            words_with[pair].add(word)
 
-    for word in spellings:
-        tally(word, +1)
+    tally(spellings, +1)
     for count in range(max(counts.values(), default=0), 1, -1):
         while pairs_with.get(count):
             yield (best := min(pairs_with[count]))
-            for word in list(words_with[best]):
-                tally(word, -1)
-                spellings[word] = merge(spellings[word], best)
-                tally(word, +1)
+            words = [word for word in words_with[best] if best in pairwise(spellings[word])]
+            tally(words, -1)
+            spellings |= {word: merge(spellings[word], best) for word in words}
+            tally(words, +1)
 
 # %% ../nbs/03a_tokenizers.ipynb #4b5f0764
 def apply_merges(word: str, ranks: Mapping[tuple[str, str], int]) -> list[str]:
