@@ -17,8 +17,7 @@ from transformer_scratch.runs.records import load_record
 from transformer_scratch.translator import Translator
 from transformer_scratch.translator.devices import tune_process
 from transformer_scratch.translator.exports import export_model
-from transformer_scratch.translator.families import Checkpoint
-from transformer_scratch.translator.imports import import_model
+from transformer_scratch.translator.imports import ABOUT, download, import_model
 
 NAME = "google-t5/t5-small"
 TUNING = dict(optimizer="adamw", lr=1e-3, smoothing=0.0, batch_tokens=500, evaluations=1)
@@ -31,7 +30,7 @@ def measure(wmt22: Path, repeats: int = 3, lines: int | None = None) -> Tables:
     with tempfile.TemporaryDirectory() as scratch:
         t5 = import_model(NAME, f"{scratch}/t5", src="en", tgt="de")
         ours = Side("ours", str(t5.folder), torch.get_num_threads())
-        peer = replace(ours, engine="t5", folder=str(Checkpoint(NAME).folder))
+        peer = replace(ours, engine="t5", folder=str(download(NAME, ABOUT)))
         (speed,) = race(
             {"ours": ours, "t5": peer}, [[s for s, _ in news]], 1, repeats, tries=1
         ).values()

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -96,15 +97,29 @@ def test_older_checkpoints_load_the_same_and_leave_the_random_state(checkpoints,
     assert torch.equal(state, torch.get_rng_state())
 
 
+def test_a_tied_table_is_found_under_either_name_and_in_a_bin(checkpoints, tmp_path):
+    shutil.copy(checkpoints / "gpt2" / "config.json", tmp_path)
+    weights = load_file(checkpoints / "gpt2" / "model.safetensors")
+    weights["lm_head.weight"] = weights.pop("transformer.wte.weight")
+    weights["transformer.h.0.attn.bias"] = torch.ones(32, 32, dtype=torch.uint8).tril()
+    torch.save(weights, tmp_path / "pytorch_model.bin")
+    ours, expected = (load_language_model(f).state_dict() for f in (tmp_path, checkpoints / "gpt2"))
+    assert_close(ours, expected)
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         (dict(model_type="t5"), "'t5', not gpt2 or llama"),
         (dict(hidden_act="gelu"), "hidden_act='gelu'"),
         (dict(rope_parameters={"rope_type": "llama3"}), "rope_type='llama3'"),
-        (dict(num_hidden_layers=3), "Missing key"),
-        (dict(intermediate_size=21), "size mismatch"),
-        (dict(model_type="gpt2"), "lacks 'n_embd'"),
+        (dict(num_hidden_layers=3), "no layers.2."),
+        (dict(num_hidden_layers=1), "more layers or parts"),
+        (dict(rms_norm_eps=-1), "rms_norm_eps=-1"),
+        (dict(rope_parameters={"rope_theta": None}), "rope_theta=None"),
+        (dict(tie_word_embeddings=False), "no output.weight"),
+        (dict(intermediate_size=21), "gate.weight of shape"),
+        (dict(model_type="gpt2"), "n_embd=None"),
     ],
 )
 def test_what_is_not_built_is_refused(checkpoints, tmp_path, change, cause):
@@ -126,7 +141,7 @@ def test_missing_and_cut_files_are_refused(checkpoints, tmp_path):
         load_language_model(tmp_path)
 
 
-def test_writing_ends_at_the_stop_token_the_limit_or_the_context():
+def test_writing_ends_at_the_stop_token_the_limit_or_the_context(capsys):
     torch.manual_seed(0)
     model = LanguageModel(LanguageModelConfig(30, 8, 2, 8, 1, context=10))
 
@@ -136,6 +151,9 @@ def test_writing_ends_at_the_stop_token_the_limit_or_the_context():
 
     whole = write()
     assert len(whole) == 8  # the last is predicted from a full context
+    assert "context is full at 10 tokens: wrote 8 of 50" in capsys.readouterr().err
+    assert write(limit=8) == whole and not capsys.readouterr().err
+    assert write(np.array([1, 4, 5], np.uint16), limit=np.int64(8), top_k=np.int64(30)) == whole
     assert write(limit=3) == whole[:3] and write(limit=0) == []
     assert write(stop=whole[4]) == whole[: whole.index(whole[4])]
     assert write(top_k=1) == write(top_p=1e-6) == generate(model, [1, 4, 5], temperature=0)
@@ -143,6 +161,8 @@ def test_writing_ends_at_the_stop_token_the_limit_or_the_context():
         ([], "at least one"),
         ([1] * 11, "context of 10"),
         ([30], "from 0 to 29"),
+        ("The cat", "Encode text with a tokenizer"),
+        ([1.5], "a list of ids"),
     ]:
         with pytest.raises(InputError, match=cause):
             write(prompt)

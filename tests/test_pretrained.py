@@ -13,21 +13,21 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from sentencepiece import SentencePieceProcessor
 from test_cli import PAIRS, as_json, ok, run
 from torch.testing import assert_close
 
 from transformer_scratch import InputError, decoding, train_translator
 from transformer_scratch.corpora import data_folder
 from transformer_scratch.data import pad
-from transformer_scratch.masks import BOS, EOS
+from transformer_scratch.language_model import Checkpoint
+from transformer_scratch.masks import BOS, EOS, UNK
 from transformer_scratch.practice.oracles import random_checkpoint
 from transformer_scratch.translator import Translator, exports
-from transformer_scratch.translator import families as _hub
-from transformer_scratch.translator import search as _search
-from transformer_scratch.translator._reusable_cache import _ReusingStepper
 from transformer_scratch.translator.exports import export_model
-from transformer_scratch.translator.families import FAMILIES, Checkpoint
-from transformer_scratch.translator.imports import import_model
+from transformer_scratch.translator.families import FAMILIES
+from transformer_scratch.translator.imported_tokenizer import as_sentencepiece, is_whole
+from transformer_scratch.translator.imports import ABOUT, download, import_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")
 STORED = Path(__file__).parent / "fixtures" / "imported"
@@ -65,11 +65,10 @@ def here(originals, tmp_path, monkeypatch):
     return tmp_path
 
 
-def assert_same_logits(name, translator, tolerance=1e-4):
+def assert_same_logits(folder, translator, tolerance=1e-4):
     """From text to logits on both sides, so that the tokenizers are compared too."""
-    checkpoint = Checkpoint(name)
-    config = checkpoint.json("config.json")
-    plan = FAMILIES[config["model_type"]](checkpoint, config)
+    checkpoint = Checkpoint(folder)
+    plan = FAMILIES[checkpoint.config["model_type"]](checkpoint)
     oracle = transformers.AutoModelForSeq2SeqLM.from_pretrained(checkpoint.folder)
     cut = transformers.AutoTokenizer.from_pretrained(checkpoint.folder)
     texts = [translator.source_tokenizer.prefix + text for text in SOURCES]
@@ -101,6 +100,71 @@ def test_a_t5_with_an_output_layer_of_its_own(here):
     assert translator.model.source_embedding.weight is translator.model.target_embedding.weight
 
 
+def rewrite(family, change):
+    """Store a checkpoint's weights with the changes that `change` makes of them. None deletes."""
+    weights = load_file(file := f"{family}/model.safetensors")
+    changed = weights | change(weights)
+    save_file({name: t.clone() for name, t in changed.items() if t is not None}, file)
+
+
+def assert_imports_as_before(family, change):
+    before = import_model(family, "before").model.state_dict()
+    rewrite(family, change)
+    assert_close(import_model(family, "after").model.state_dict(), before, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "family, usual, other",
+    [
+        ("t5", "shared", "encoder.embed_tokens"),
+        ("t5", "shared", "decoder.embed_tokens"),
+        ("t5", "shared", "lm_head"),
+        ("marian", "model.shared", "model.encoder.embed_tokens"),
+        ("marian", "model.shared", "model.decoder.embed_tokens"),
+        ("marian", "model.shared", "lm_head"),
+    ],
+)
+def test_a_tied_table_is_found_under_any_of_its_names(here, family, usual, other):
+    usual, other = f"{usual}.weight", f"{other}.weight"
+    assert_imports_as_before(family, lambda weights: {other: weights[usual], usual: None})
+
+
+def test_a_tied_marian_takes_its_embedding_and_not_a_stored_output_layer(here):
+    assert_imports_as_before(
+        "marian", lambda weights: {"lm_head.weight": weights["model.shared.weight"].flip(0)}
+    )
+
+
+def test_an_untied_marian_takes_its_output_layer(here):
+    edit(here / "marian/config.json", tie_word_embeddings=False)
+    names = ["model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight"]
+    rewrite("marian", lambda weights: dict.fromkeys(names, weights["model.shared.weight"]))
+    rewrite("marian", lambda weights: {"lm_head.weight": weights[names[0]].flip(0)})
+    assert_same_logits("marian", import_model("marian", "out"))
+
+
+def test_a_marian_with_all_that_older_checkpoints_store(here):
+    state = transformers.MarianMTModel.from_pretrained("marian").state_dict()
+    assert "model.decoder.embed_positions.weight" in state
+    assert_imports_as_before("marian", lambda _: state)
+
+
+def test_what_a_model_cannot_spell_leaves_a_mark(here):
+    tokenizer = import_model("t5", "out").target_tokenizer
+    assert UNK in (ids := tokenizer.encode("Öffne die Tür, Katłe"))
+    assert tokenizer.decode([BOS, *ids, EOS]) == "\ufffdffne die Tür, Kat\ufffde"
+
+
+def test_a_sentencepiece_model_that_is_cut_anywhere_is_noticed(here):
+    whole = Path("t5/spiece.model").read_bytes()
+    assert [n for n in range(len(whole) + 1) if is_whole(whole[:n])] == [len(whole)]
+
+
+def test_the_origin_names_no_path(here):
+    assert import_model(here / "t5", "out").origin == dict(name="t5", revision=None, licence=None)
+    assert not any(here.name.encode() in file.read_bytes() for file in Path("out").iterdir())
+
+
 def test_a_marian_with_two_vocabularies_and_tags(here):
     folder = random_checkpoint("marian", here / "two", **VARIANTS["marian unshared"])
     tokens = list(json.loads((folder / "vocab.json").read_text()))
@@ -130,16 +194,13 @@ def test_other_forms_of_the_same_checkpoint(here, form):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("beam", [1, 4])  # with 4, there are enough queries to attend in place
-def test_every_cache_gives_the_plain_search(here, family, beam):
+@pytest.mark.parametrize("beam", [1, 4])
+def test_the_cached_search_gives_the_taught_one(here, family, beam, capsys):
     translator = import_model(family, "out")
-    model, sources = translator.model, translator.source_tokenizer.encode_all("abcdefg")
-    assert _search._best_stepper(model) is _ReusingStepper
-    assert decoding._is_exact(model, decoding._Cached, torch.device("cpu"))
-    batch = pad([[*ids, EOS] for ids in sources])
-    assert translator.translate_ids(sources, beam) == decoding.beam_search(
-        model, batch, beam, cache=False
-    )
+    sources = translator.source_tokenizer.encode_all(["a", "the cat"])
+    taught = decoding.beam_search(translator.model, pad([[*ids, EOS] for ids in sources]), beam)
+    assert translator.translate_ids(sources, beam) == taught
+    assert "cache" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -201,35 +262,70 @@ def cut_short(file):
     return lambda: Path(file).write_bytes(Path(file).read_bytes()[:50])
 
 
-def weights_with(name, change):
-    weights = load_file(file := "t5/model.safetensors")
-    changed = weights | {name: change(weights[name])}
-    save_file({name: tensor for name, tensor in changed.items() if tensor is not None}, file)
+def weights_with(name, change, family="t5"):
+    return lambda: rewrite(family, lambda weights: {name: change(weights.get(name))})
+
+
+def add_token(special):
+    tokenizer = transformers.AutoTokenizer.from_pretrained("t5")
+    tokenizer.add_tokens(["<2de>"], special_tokens=special)
+    tokenizer.save_pretrained("t5")
 
 
 NORM = "decoder.final_layer_norm.weight"
+MATRIX = "encoder.block.1.layer.0.SelfAttention.q.weight"
+BIAS = MATRIX.replace(".q.", ".relative_attention_bias.")
+POSITIONS = "model.encoder.embed_positions.weight"
 REFUSALS = [
     ("t5 --tgt it", None, "from en to de, fr, and not to it. Choose among those with --src"),
     ("marian --src de --tgt en", None, "from en to de, and not from de to en"),
     ("t5 --prefix say:", None, "Give --src and --tgt"),
     ("t5/config.json", None, "is a file"),
     ("./no/such/folder", None, "neither a folder nor a model"),
-    (".", None, "has no config.json"),
+    (".", None, "config.json is missing"),
     (STORED / "t5", None, "needs no import"),
     ("t5", config("t5", task_specific_params={}), "name no languages"),
     ("t5", config("t5", model_type="bart"), "architecture is bart, and we can import t5 and"),
     ("t5", config("t5", feed_forward_proj="tanh"), "activation 'tanh'"),
     ("t5", config("t5", d_ff=33), "no encoder.0.feed_forward.expand.weight of shape"),
-    ("t5", config("t5", d_model="wide"), "do not fit together"),
-    ("t5", config("t5", vocab_size=9), "ids beyond the 9"),
+    ("t5", config("t5", d_model="wide"), "d_model='wide'"),
+    ("t5", config("t5", vocab_size=9), "token id 9, and a vocab_size of 9"),
     ("marian", config("marian", decoder_attention_heads=4), "differ in attention_heads"),
-    ("marian", Path("marian/target.spm").unlink, "has no target.spm"),
+    ("marian", Path("marian/target.spm").unlink, "target.spm is missing"),
     ("t5", Path("t5/model.safetensors").unlink, "no model.safetensors or pytorch_model.bin"),
     ("t5", cut_short("t5/model.safetensors"), "cut short"),
-    ("t5", cut_short("t5/config.json"), "config.json is cut short"),
+    ("t5", cut_short("t5/config.json"), "config.json is missing, cut short"),
     ("t5", cut_short("t5/spiece.model"), "spiece.model"),
-    ("t5", lambda: weights_with(NORM, lambda _: None), "no decoder_norm.weight"),
-    ("t5", lambda: weights_with(NORM, lambda weight: weight / 0), "NaN or infinite"),
+    ("t5", weights_with(NORM, lambda _: None), "no decoder_norm.weight"),
+    ("t5", weights_with(NORM, lambda weight: weight / 0), "NaN or infinite"),
+    (
+        "t5",
+        config("t5", num_layers=1),
+        "more layers or parts than its config says, such as encoder.1",
+    ),
+    ("marian", config("marian", decoder_layers=1), "such as decoder.1"),
+    ("t5", weights_with(BIAS, lambda _: torch.ones(32, 2)), "1.self_attention.position_bias"),
+    ("t5", weights_with(MATRIX, torch.Tensor.char), f"{MATRIX} is quantized, as torch.int8"),
+    ("t5", weights_with("shared.weight", lambda t: t.repeat(2, 1)), "no shared.weight with the"),
+    ("t5", weights_with("encoder.embed_tokens.weight", lambda _: torch.ones(2)), "be tied to"),
+    ("t5", config("t5", tie_word_embeddings=False), "no lm_head.weight"),
+    (
+        "marian",
+        weights_with("model.encoder.layers.0.fc1.bias", lambda _: None, "marian"),
+        "bias of",
+    ),
+    ("marian", weights_with(POSITIONS, lambda _: torch.ones(9, 16), "marian"), "sinusoids"),
+    ("marian --src en --tgt fr --prefix >>fra<<", None, "no tag '>>fra<<'"),
+    ("t5", lambda: add_token(special=True), "added tokens, and we cannot cut <2de>"),
+    ("t5", lambda: add_token(special=False), "cannot cut <2de>"),
+    (
+        "marian",
+        lambda: Path("marian/added_tokens.json").write_text('{"<2>": 99}'),
+        "cannot cut <2>",
+    ),
+    ("t5", config("t5", model_type="llama"), "load_language_model"),
+    ("t5", config("t5", model_type="gpt2"), "It is a language model"),
+    ("t5", config("t5", eos_token_id=[1]), "token id [1]"),
 ]
 
 
@@ -244,6 +340,28 @@ def test_a_refusal_is_one_message_and_leaves_no_folder(here, arguments, spoil, m
     if spoil:
         spoil()
     assert_refused(arguments, message)
+
+
+WRONG = {
+    "t5": dict(
+        layer_norm_epsilon=[-1e-6, 0, "1e-6", None, True, float("nan"), float("inf")],
+        relative_attention_max_distance=[-128, "128", None],
+        num_heads=[0, 2.0],
+        num_layers=[10**6, True],
+        feed_forward_proj=[None],
+        scale_decoder_outputs=["false"],
+    ),
+    "marian": dict(scale_embedding=["false", None], activation_function=[1], d_model=[-16]),
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_setting_of_the_wrong_type_or_range_is_named(here, family):
+    sound = (path := Path(family, "config.json")).read_text()
+    for name, values in WRONG[family].items():
+        for value in values:
+            path.write_text(json.dumps(json.loads(sound) | {name: value}))
+            assert_refused(family, f"{name}={value!r}, of the wrong type or range")
 
 
 def test_nothing_is_overwritten_or_left_half_written(here, monkeypatch):
@@ -266,7 +384,7 @@ def test_a_pickle_is_never_run(here):
 
     Path("t5/model.safetensors").unlink()
     torch.save({"shared.weight": Trap()}, "t5/pytorch_model.bin")
-    assert_refused("t5", "Nothing in it was run")
+    assert_refused("t5", "more than tensors")
     assert not (here / "sprung").exists()
 
 
@@ -346,7 +464,7 @@ def test_a_download_takes_only_what_it_reads_and_only_once(hub):
     assert_refused("us/t5 --tgt it", "not to it")
     assert hub.asked == {"config.json", "spiece.model", "tokenizer.json", "tokenizer_config.json"}
     assert "not stated" in ok("import us/t5 --out first").err
-    assert hub.asked - set(_hub.ABOUT) == {"model.safetensors"}
+    assert hub.asked - set(ABOUT) == {"model.safetensors"}
     assert Translator.load("first").origin == dict(name="us/t5", revision=REVISION, licence=None)
     hub.shutdown()
     hub.server_close()
@@ -380,10 +498,9 @@ def test_a_download_that_fails_says_why(hub, monkeypatch):
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small"])
 def test_published_weights(name, tmp_path):
     translator = import_model(name, tmp_path / "out")
-    assert translator.origin["licence"] == "apache-2.0"
-    assert_same_logits(name, translator, tolerance=1e-3)
+    folder, prefix = download(name, ABOUT), translator.source_tokenizer.prefix
+    assert_same_logits(folder, translator, tolerance=1e-3)
 
-    folder, prefix = Checkpoint(name).folder, translator.source_tokenizer.prefix
     oracle = transformers.T5ForConditionalGeneration.from_pretrained(folder)
     cut = transformers.AutoTokenizer.from_pretrained(folder)
     batch = cut([prefix + text for text in SOURCES], padding=True, return_tensors="pt")
@@ -391,6 +508,7 @@ def test_published_weights(name, tmp_path):
         oracle.generate(**batch, max_new_tokens=60), skip_special_tokens=True
     )
     assert translator.translate(SOURCES, beam=1, raw=True) == expected
+    assert translator.origin["licence"] == "apache-2.0"
 
 
 @pytest.mark.slow
@@ -398,11 +516,10 @@ def test_published_weights(name, tmp_path):
 def test_both_of_a_published_tokenizers_files_cut_alike(tmp_path):
     if not (news := data_folder() / "wmt22" / "src.en").exists():
         pytest.skip("The data folder has no wmt22.")
-    from sentencepiece import SentencePieceProcessor
-
-    from transformer_scratch.translator.imported_tokenizer import as_sentencepiece
-
-    checkpoint, lines = Checkpoint("google-t5/t5-small"), news.read_text("utf-8").splitlines()
-    models = checkpoint.read("spiece.model"), as_sentencepiece(checkpoint.json("tokenizer.json"))
+    folder, lines = download("google-t5/t5-small", ABOUT), news.read_text("utf-8").splitlines()
+    models = (
+        (folder / "spiece.model").read_bytes(),
+        as_sentencepiece(Checkpoint(folder).json("tokenizer.json")),
+    )
     published, rebuilt = (SentencePieceProcessor(model_proto=m).encode(lines) for m in models)
     assert published == rebuilt
