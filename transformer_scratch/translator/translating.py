@@ -6,9 +6,12 @@
 __all__ = ['BUNDLED_MODEL', 'Translator']
 
 # %% ../../nbs/toolkit/translator/translating.ipynb #89e1d376
+import re
 import unicodedata
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar, overload
@@ -26,8 +29,8 @@ from ..transformer import Seq2Seq
 from . import evaluation, inspection, per_cent
 from .architectures import Maker
 from .devices import pick_device
-from .folder import read_folder, write_folder
-from .pasted import Pasted, passages
+from .folder import read_folder, save_folder
+from .pasted import carry_out, plans
 from transformer_scratch.translator.search import (
     MAX_BEAM,
     MAX_SOURCE_TOKENS,
@@ -37,6 +40,7 @@ from transformer_scratch.translator.search import (
     search,
     unwrapped,
 )
+from .spans import Engine
 
 # %% ../../nbs/toolkit/translator/translating.ipynb #42d85102
 BUNDLED_MODEL = Path(transformer_scratch.__file__).parent / "assets" / "en-de"
@@ -75,9 +79,15 @@ class Translator:
         translator.model.to(pick_device(device))
         return translator
 
-    def save(self, path: str | Path, *, weights: Mapping[str, Tensor] | None = None) -> None:
-        """Write a model folder, with the model's own weights unless others are given."""
-        write_folder(self, Path(path).expanduser(), weights)
+    def save(
+        self,
+        path: str | Path,
+        *,
+        weights: Mapping[str, Tensor] | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write a model folder to share. A model or run that is there stays, unless `overwrite`."""
+        save_folder(self, Path(path).expanduser(), weights, overwrite)
 
     @overload
     def translate(
@@ -97,8 +107,8 @@ class Translator:
     ) -> str | list[str]:
         """The translation of one line, or of each of several. `beam=1` is greedy.
 
-        A line may be a paragraph, in capitals or part of a subtitle file, and keeps its numbers,
-        addresses and emoji. `raw=True` gives the model's own output for the line as it stands.
+        Lines may be wrapped, marked up or subtitles, and a string may hold several. Numbers,
+        addresses and markup are kept. `raw=True` gives the model's own output for each line.
         `cache=False` runs the search of the chapter on decoding, one sentence at a time.
         """
         translations = list(self.stream(sentences, beam, raw=raw, cache=cache))
@@ -114,20 +124,16 @@ class Translator:
         cache: bool = True,
     ) -> Iterator[str]:
         """Translations in order, holding only about `chunk` lines at a time."""
+        sizes = deque[int]()  # how many lines each item has that is read, and not yet answered
+        lines = _lines([sentences] if isinstance(sentences, str) else sentences, sizes)
         if raw:
-            for sources in _chunks(_encode(self, sentences), chunk):
-                outputs = self.translate_ids(sources, beam, cache=cache)
-                _report_cuts(self, sources, outputs)
-                yield from map(self.target_tokenizer.decode, outputs)
-            return
-
-        def plain(batch: list[str]) -> list[str]:
-            return list(self.stream(batch, beam, max(chunk, 2000), raw=True, cache=cache))
-
-        pasted = Pasted(plain, self.source_tokenizer.encode, self.src, self.tgt, MAX_SOURCE_TOKENS)
-        plans = ((passage, pasted.plan(passage)) for passage in passages(_lines(sentences)))
-        for block in _chunks(plans, chunk):
-            yield from pasted.carry_out(block)
+            answers = _raw(self, lines, self._how(beam, cache), chunk)
+        else:
+            engine = _engine(self, self._how(beam, cache))
+            blocks = _chunks(plans(lines, engine, chunk, MAX_SOURCE_TOKENS), chunk)
+            answers = (line for block in blocks for line in carry_out(block, engine))
+        for first in answers:
+            yield "\n".join([first, *islice(answers, sizes.popleft() - 1)])
 
     def translate_ids(
         self, sources: Sequence[Sequence[int]], beam: int = 5, *, cache: bool = True
@@ -135,14 +141,16 @@ class Translator:
         """`translate` from ids to ids, with no start or end tokens on either side."""
         return search(unwrapped(self.model), sources, self._how(beam, cache))
 
-    def n_best(self, sentence: str, n: int = 5, beam: int = 5) -> list[tuple[str, float]]:
+    def n_best(
+        self, sentence: str, n: int = 5, beam: int = 5, *, cache: bool = True
+    ) -> list[tuple[str, float]]:
         """Up to `n` different translations with their length-penalised scores, best first.
 
         The beam is widened to `n` if it is narrower.
         """
         if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= MAX_BEAM:
             raise InputError(f"n must be a whole number from 1 to {MAX_BEAM}, not {n!r}.")
-        how, decode = self._how(max(n, self._how(beam).beam)), self.target_tokenizer.decode
+        how, decode = self._how(max(n, self._how(beam).beam), cache), self.target_tokenizer.decode
         return inspection.n_best(unwrapped(self.model), _source(self, sentence), how, n, decode)
 
     def log_prob(self, source: str | Sequence[str], target: str | Sequence[str]) -> Any:
@@ -179,8 +187,10 @@ class Translator:
         generator = torch.Generator(model.output.weight.device)
         generator.seed() if seed is None else generator.manual_seed(int(seed) % 2**64)
         how = Search(1, sampler=Sampler(temperature, top_k, top_p, generator))
-        _report_cuts(self, sources, outputs := search(model, sources, how))
-        return self.target_tokenizer.decode(outputs[0])
+        ((text, cut),) = _decoded(self, sources, how)
+        if cut:
+            notice("The translation reached the length limit, and is cut there.")
+        return text
 
     def evaluate(self, pairs: Iterable[Pair], beam: int = 5) -> dict[str, Any]:
         """Every score on `pairs`, from 0 to 100, as `evaluate --json` prints them."""
@@ -228,14 +238,12 @@ def _ids(tokenizer: Tokenizer, text: str, name: str, times: int = 1) -> list[int
     return ids
 
 
-def _lines(sentences: Iterable[str]) -> Iterator[str]:
-    for number, sentence in enumerate([sentences] if isinstance(sentences, str) else sentences, 1):
-        yield _text(sentence, f"Line {number}")
-
-
-def _encode(translator: Translator, sentences: Iterable[str]) -> Iterator[list[int]]:
-    for number, sentence in enumerate(_lines(sentences), 1):
-        yield _ids(translator.source_tokenizer, sentence, f"Line {number}")
+def _lines(items: Iterable[str], sizes: deque[int]) -> Iterator[str]:
+    """Each item's lines, whose number goes to `sizes`. A break at an item's end starts no line."""
+    for number, item in enumerate(items, 1):
+        lines = re.split(r"\r?\n", re.sub(r"\r?\n\Z", "", _text(item, f"Line {number}")))
+        sizes.append(len(lines))
+        yield from lines
 
 # %% ../../nbs/toolkit/translator/translating.ipynb #513545f4
 def _source(translator: Translator, sentence: str) -> list[int]:
@@ -279,11 +287,30 @@ def _chunks(sources: Iterator[_Item], size: int) -> Iterator[list[_Item]]:
     yield chunk
 
 
-def _report_cuts(
-    translator: Translator, sources: list[list[int]], outputs: list[list[int]]
-) -> None:
+def _decoded(
+    translator: Translator, sources: list[list[int]], how: Search
+) -> list[tuple[str, bool]]:
+    """Each source's translation, and whether the length limit has cut it."""
+    outputs = search(unwrapped(translator.model), sources, how)
     limits = output_limits(pad([[*source, EOS] for source in sources])).tolist() if sources else []
-    if cut := [s for s, output, limit in zip(sources, outputs, limits) if len(output) == limit]:
-        others = f" So are {len(cut) - 1} more." if cut[1:] else ""
-        start = translator.source_tokenizer.decode(cut[0])[:60]
-        notice(f"The translation of {start!r} reached the length limit, and is cut there.{others}")
+    decode = translator.target_tokenizer.decode
+    return [(decode(output), len(output) == limit) for output, limit in zip(outputs, limits)]
+
+
+def _engine(translator: Translator, how: Search) -> Engine:
+    source, target = translator.source_tokenizer, translator.target_tokenizer
+
+    def translate(texts: list[str]) -> list[tuple[str, bool]]:
+        return _decoded(translator, [source.encode(text) for text in texts], how)
+
+    return Engine(translate, translator.log_prob, source, target, translator.src, translator.tgt)
+
+
+def _raw(translator: Translator, lines: Iterable[str], how: Search, chunk: int) -> Iterator[str]:
+    tokenizer = translator.source_tokenizer
+    sources = (_ids(tokenizer, line, f"Line {n}") for n, line in enumerate(lines, 1))
+    answers = (a for block in _chunks(sources, chunk) for a in _decoded(translator, block, how))
+    for number, (text, cut) in enumerate(answers, 1):
+        if cut:
+            notice(f"Line {number}: the translation reached the length limit, and is cut there.")
+        yield text
