@@ -33,6 +33,7 @@ def ngrams(tokens: Sequence[str], n: int) -> Counter[tuple[str, ...]]:
 
 # %% ../nbs/05_metrics.ipynb #d9afd622
 def clipped_matches(hyp: Sequence[str], refs: Sequence[Sequence[str]], n: int) -> int:
+    """How many n-grams of the hypothesis match, after clipping."""
     allowed = reduce(or_, (ngrams(ref, n) for ref in refs))  # first | second | ...
     matches = 0
     for ngram, count in ngrams(hyp, n).items():
@@ -47,6 +48,7 @@ def _overlap(hyp: Sequence[str], refs: Sequence[Sequence[str]], n: int) -> tuple
 
 
 def ngram_counts(hyp: Sequence[str], refs: Sequence[Sequence[str]], order: int = 4) -> np.ndarray:
+    """The matches, the hypothesis's n-grams and the reference's, for each order."""
     return np.array([_overlap(hyp, refs, n) for n in range(1, order + 1)])  # (order, 3)
 
 # %% ../nbs/05_metrics.ipynb #0a2113ce
@@ -56,6 +58,7 @@ def brevity_penalty(hyp_len: int, ref_len: int) -> float:
 
 # %% ../nbs/05_metrics.ipynb #a24554f6
 def bleu(counts: np.ndarray, weights: Any = 1 / 4) -> float:
+    """BLEU from a table of counts, from 0 to 1."""
     matches, in_hyp, in_ref = counts.T
     precisions = np.array([m / total if total else 0.0 for m, total in zip(matches, in_hyp)])
     mean = min((precisions**weights).prod(), 1)  # smoothed counts can overshoot
@@ -111,6 +114,7 @@ def pick_tokenize(texts: Iterable[str]) -> str:
 
 # %% ../nbs/05_metrics.ipynb #a17b0ccc
 def smoothed(counts: np.ndarray, method: int) -> np.ndarray:
+    """A copy of the counts, changed by smoothing method 1, 2 or 3."""
     counts, zeros = counts.astype(float), counts[:, 0] == 0
     if method == 1:
         counts[zeros, 0] = 0.1

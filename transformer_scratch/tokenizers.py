@@ -305,10 +305,12 @@ def _parse(data: bytes) -> Tokenizer:
 def load_tokenizer(path: str | Path) -> Tokenizer:
     """Read a saved tokenizer. The file is only data: no code in it is run."""
     try:
-        return _parse(data := Path(path).read_bytes())
+        data = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read the tokenizer {path}: {error.strerror}.") from None
-    except (ValueError, TypeError, IndexError, RuntimeError):
+    try:
+        return _parse(data)
+    except (ValueError, TypeError, IndexError, RuntimeError, OSError):
         raise InputError(
             f"{path} is in Hugging Face's format. Open its model's folder with "
             "`transformer-scratch import`, or with `load_language_model`."
@@ -318,7 +320,7 @@ def load_tokenizer(path: str | Path) -> Tokenizer:
         ) from None
 
 # %% ../nbs/03a_tokenizers.ipynb #982504f3
-_prepare, _split_words = one_line, split_words
+_prepare = one_line
 
 
 class Vocabulary(Tokenizer):
