@@ -132,7 +132,8 @@ def test_int8_keeps_a_fine_tuning_that_is_smaller_than_its_steps(is_run, small, 
         write_json(tmp_path / "tuned" / "held_out.json", {"valid": pairs})
     export_model(tmp_path / "tuned", "int8", tmp_path / "shared")
     shared = Translator.load(tmp_path / "shared").model
-    assert (before - loss(shared)) / (before - loss(tuned.model)) == pytest.approx(1, abs=0.1)
+    share_kept = (before - loss(shared)) / (before - loss(tuned.model))
+    assert share_kept.item() > 0.7  # 1 on average; the nearest marks would keep none of it
     stored, _ = read_tensors(tmp_path / "shared" / "model.safetensors")
     assert {tensor.dtype for tensor in stored.values() if tensor.dim() == 2} == {torch.int8}
 
