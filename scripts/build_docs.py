@@ -27,9 +27,8 @@ from site_navigation import configure, title
 from site_search import replace_search
 
 from transformer_scratch.figures.plots import explorer_script
-from transformer_scratch.practice.chapters import FOLDED, TITLE
-from transformer_scratch.practice.own_pieces import COURSE, file_name
-from transformer_scratch.practice.workbooks import FINALE, workbooks
+from transformer_scratch.practice import COURSE, file_name
+from transformer_scratch.practice.workbooks import FINALE, FOLDED, TITLE, workbooks
 
 NOTEBOOKS = ROOT / "nbs"
 EXPLORER = re.compile(r'<script data-explorer="(\w+)">.*?</script>', re.DOTALL)

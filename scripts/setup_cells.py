@@ -7,7 +7,7 @@ from pathlib import Path
 from check_docs import ROOT
 from execnb.nbio import mk_cell, read_nb, write_nb
 
-from transformer_scratch.practice.chapters import TITLE, setup_code
+from transformer_scratch.practice.workbooks import TITLE, setup_code
 
 CHAPTERS = ("tour.ipynb", "[0-9]*.ipynb", "further/*.ipynb", "manual/*.ipynb")
 EXTRAS = ("ctranslate2", "pretrained")

@@ -9,15 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from transformer_scratch.decoding import output_limits
+from transformer_scratch.decoding import Hypothesis, next_log_probs, output_limits
 from transformer_scratch.masks import BOS, EOS, PAD
 from transformer_scratch.transformer import Memory, Seq2Seq
-
-
-def plain_attention(q, k, v):
-    e = torch.exp(torch.einsum("...td,...sd->...ts", q, k) * q.shape[-1] ** -0.5)
-    w = e / e.sum(dim=-1, keepdim=True)
-    return [torch.matmul(w, v), w]
 
 
 def masked_softmax(s, m=None):
@@ -25,8 +19,8 @@ def masked_softmax(s, m=None):
 
 
 def attention(q, k, v, mask=None):
-    w = masked_softmax(q @ k.mT / np.sqrt(k.shape[-1]), mask)
-    return w @ v, w
+    w = masked_softmax(torch.einsum("...td,...sd->...ts", q, k) / np.sqrt(k.shape[-1]), mask)
+    return [torch.matmul(w, v), w]
 
 
 def split_heads(x, heads):
@@ -182,17 +176,23 @@ def apply_merges(word, ranks):
     return list(word)
 
 
-def plain_loss(model, batch):
+def cross_entropy(log_probs, labels):
+    return F.nll_loss(log_probs.flatten(0, -2), labels.flatten(), reduction="none").view_as(labels)
+
+
+def teacher_forcing(model, batch, smoothing=0.1):
     logits = model(batch.source, batch.inputs)
-    return F.cross_entropy(logits.transpose(1, 2), batch.labels, ignore_index=PAD)
+    return loss_totals(logits - logits.logsumexp(-1, True), batch.labels, smoothing)
 
 
-def plain_train(model, optimizer, batches):
-    model.train()
-    for batch in batches:
-        plain_loss(model, batch).backward()
-        optimizer.step()
-        model.zero_grad()
+def update(model, optimizer, batches, backward, clip=1.0):
+    tokens = backward(batches)[3]
+    for parameter in model.parameters():
+        if parameter.grad is not None:
+            parameter.grad /= tokens
+    nn.utils.clip_grad_norm_(model.parameters(), clip or math.inf)
+    optimizer.step()
+    model.zero_grad()
 
 
 def loss_totals(log_probs, labels, smoothing=0.0):
@@ -206,18 +206,31 @@ def inverse_sqrt_decay(t, w):
     return t / w if t < w else (t / w) ** -0.5
 
 
-def plain_greedy(model, source):
-    ids = torch.tensor([[BOS]])
-    for step in range(2 * source.size(1) + 10):
+def write(model, source, choose, start=()):
+    ids = torch.tensor([[BOS, *start]])
+    for step in range(len(start), 2 * source.size(1) + 10):
         logits = model(source, ids)[0, -1].detach()
         logits[[PAD, BOS] if step else [PAD, BOS, EOS]] = -1e9
-        if logits.argmax() == EOS:
+        if (token := choose(logits.log_softmax(0))) == EOS:
             break
-        ids = torch.cat([ids, logits.argmax().view(1, 1)], 1)
+        ids = torch.cat([ids, token.view(1, 1)], 1)
     return ids[0, 1:]
 
 
-def plain_beam(model, source, beam=5, length_penalty=1.0):
+def extend(model, memory, live, size):
+    children = [
+        Hypothesis(tokens + [token], so_far + log_prob)
+        for tokens, so_far in live
+        for token, log_prob in enumerate(next_log_probs(model, memory, [tokens])[0].tolist())
+        if math.isfinite(log_prob)
+    ]
+    return sorted(children, key=lambda child: -child.log_prob)[:size]
+
+
+def beam_search(model, source, beam=5, length_penalty=1.0):
+    """With no `Beam`, no `extend` and no early stop."""
+    if len(source) > 1:
+        return [beam_search(model, row[None], beam, length_penalty)[0] for row in source]
     memory, ids, sums, done = model.encode(source), torch.tensor([[BOS]]), torch.zeros(1), {}
     for step in range(1, int(output_limits(source)) + 1):
         wide = Memory(*(x.expand(len(ids), *x.shape[1:]) for x in memory))
@@ -231,7 +244,7 @@ def plain_beam(model, source, beam=5, length_penalty=1.0):
         if not len(ids := ids[~ended]):
             break
         sums = sums[~ended]
-    return list(max(done, key=done.get)) if done else ids[0, 1:].tolist()
+    return [list(max(done, key=done.get)) if done else ids[0, 1:].tolist()]
 
 
 def ngrams(tokens, n):

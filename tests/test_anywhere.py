@@ -8,11 +8,10 @@ import sys
 import nbformat
 import pytest
 import setup_cells
-import site_address
 from test_packaging import ROOT, run
 
 from transformer_scratch.cli.flags import command_line
-from transformer_scratch.practice import chapters as _setup_cell
+from transformer_scratch.practice.workbooks import SETTINGS, setup_code
 
 ADDRESS = "https://github.com/owner/book"
 each_chapter = pytest.mark.parametrize("path", setup_cells.chapters(), ids=lambda path: path.stem)
@@ -38,11 +37,11 @@ def set_up(monkeypatch):
 
     def run_cell(*missing, address="", offline="0"):
         asked = []
-        monkeypatch.setitem(_setup_cell.SETTINGS, "git_url", address)
+        monkeypatch.setitem(SETTINGS, "git_url", address)
         monkeypatch.setenv("TRANSFORMER_SCRATCH_OFFLINE", offline)
         monkeypatch.setattr(importlib.util, "find_spec", lambda name: name not in missing)
         monkeypatch.setattr(subprocess, "run", lambda command, check: asked.append(command[4:]))
-        exec(_setup_cell.setup_code({"nltk": "nltk", "rouge_score": "rouge-score"}), {})
+        exec(setup_code({"nltk": "nltk", "rouge_score": "rouge-score"}), {})
         return asked
 
     return run_cell
@@ -59,18 +58,6 @@ def test_without_an_address_or_a_network_the_cell_says_what_to_run(set_up):
         set_up("transformer_scratch")
     with pytest.raises(ImportError, match="needs nltk"):
         set_up("nltk", offline="1")
-
-
-@pytest.mark.parametrize("address", [ADDRESS, "https://example.org/book"])
-def test_an_address_reaches_the_cells_and_the_links(tmp_path, address, monkeypatch):
-    monkeypatch.setitem(_setup_cell.SETTINGS, "git_url", "")
-    cell = nbformat.v4.new_code_cell(_setup_cell.setup_code({}))
-    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "a.ipynb")
-    (tmp_path / "a.html").write_text(site_address.PLACE.format(page="further/a.ipynb"))
-    site_address.stamp(tmp_path, address, "main")
-    assert f'REPOSITORY = "{address}"' in nbformat.read(tmp_path / "a.ipynb", 4).cells[0].source
-    link = "colab.research.google.com/github/owner/book/blob/main/docs/further/a.ipynb"
-    assert (link in (tmp_path / "a.html").read_text()) == (address == ADDRESS)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +81,7 @@ def test_a_printed_command_is_quoted_for_windows(monkeypatch, words, line):
 
 
 @pytest.mark.slow
+@pytest.mark.downloads
 def test_downloaded_notebooks_run_in_a_clean_environment(tmp_path, pytestconfig, monkeypatch):
     """Installs PyTorch and all the rest from pip's index, which takes minutes."""
     monkeypatch.setenv("IN_TEST", "1")

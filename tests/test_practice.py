@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from functools import partial
 from importlib import import_module
 
@@ -12,8 +13,8 @@ import torch.nn.functional as F
 from torch import nn
 
 from transformer_scratch import InputError
-from transformer_scratch.practice import EXERCISES, chapters, check
-from transformer_scratch.practice.exercise import edited
+from transformer_scratch.practice import EXERCISES, check
+from transformer_scratch.practice.exercise import edited, link, module_name, sections
 
 each_exercise = pytest.mark.parametrize("exercise", EXERCISES.values(), ids=EXERCISES)
 
@@ -26,21 +27,20 @@ def complaint(name, thing, **options):
 
 @each_exercise
 def test_the_books_answer_passes(exercise, capsys):
-    module = import_module(chapters.module_name(exercise.chapter))
-    check(exercise.name, getattr(module, exercise.name, exercise._build()), seed=1)
+    module = import_module(module_name(exercise.chapter))
+    check(exercise.name, getattr(module, exercise.name, exercise.build()), seed=1)
     assert re.fullmatch(rf"{exercise.name} is right, in all \d+ cases.\n", capsys.readouterr().out)
 
 
 @each_exercise
 def test_every_known_mistake_is_caught_and_named(exercise):
     assert len({mistake.words for mistake in exercise.mistakes}) >= 3 and exercise.hints
+    assert set(exercise.lesson) <= sections(exercise.chapter).keys()
     for mistake in exercise.mistakes:
-        message = complaint(exercise.name, exercise._build(mistake))
-        heading = mistake.see or exercise.heading
+        message = complaint(exercise.name, exercise.build(mistake))
         assert f"It looks as if {mistake.words}." in message, message
-        assert heading in chapters.sections(exercise.chapter)
-        assert chapters.link(exercise.chapter, heading) in message
-        assert exercise._answer.splitlines()[-1].strip() not in message
+        assert link(exercise.chapter, exercise.heading) in message
+        assert max(exercise.answer.splitlines()[-2:], key=len).strip() not in message
 
 
 @pytest.mark.parametrize("name", [n for n, one in EXERCISES.items() if one.chapter[0].isdigit()])
@@ -94,11 +94,19 @@ class PyTorchsEncoder(nn.Module):
         ("MultiHeadAttention", partial(HeadByHead, bias=False)),
         ("MultiHeadAttention", WithEinsum),
         ("FeedForward", lambda d, f: nn.Sequential(nn.Linear(d, f), nn.ReLU(), nn.Linear(f, d))),
-        ("_merge", other_answers.merge),
     ],
 )
 def test_parameters_may_be_laid_out_in_any_way(name, thing):
     check(name, thing)
+
+
+def test_a_right_answer_may_write_to_standard_error(capsys):
+    def noisy(length):
+        print("100%", file=sys.stderr)
+        return other_answers.causal_mask(length)
+
+    check("causal_mask", noisy)
+    assert capsys.readouterr().err == ""
 
 
 def test_an_option_that_was_not_tried_is_mentioned(capsys):
@@ -116,9 +124,11 @@ def test_an_option_that_was_not_tried_is_mentioned(capsys):
         ("MultiHeadAttention", {"v, mask)[0]": "v)[0]"}, "mask is not passed on"),
         ("DecoderLayer", {"self.across(y": "self.back(y"}, "one attention serves as both"),
         ("EncoderLayer", {"self.r2(self": "self.r1(self"}, "share one layer norm"),
-        ("plain_loss", {", ignore_index=PAD": ""}, "padding is counted"),
-        ("plain_train", {"model.zero_grad()": "pass"}, "never cleared"),
-        ("plain_beam", {" / step**length_penalty": ""}, "length penalty is not applied"),
+        ("loss_totals", {"labels != PAD": "labels >= PAD"}, "padding is counted"),
+        ("update", {"model.zero_grad()": "pass"}, "never cleared"),
+        ("beam_search", {" / step**length_penalty": ""}, "length penalty is not applied"),
+        ("beam_search", {"step**": "(step - 1) ** "}, "does not count EOS"),
+        ("extend", {"so_far + ": ""}, "its last token alone"),
         ("brevity_penalty", {"1 - r / c": "1 - c / r"}, "upside down"),
         ("brevity_penalty", {"0 if c == 0 else ": ""}, "division by zero"),
         ("clipped_matches", {"min(c, max(": "c * bool(max("}, "counts are not clipped"),
@@ -181,7 +191,7 @@ def with_a_typo(length):
         ("causal_mask", torch.eye(2), "Pass the function or the class itself"),
         ("brevity_penalty", lambda c, r: 0.5, "hyp_len: 4 ref_len: 8 The result is wrong."),
         ("attention", lambda q, k, v, m=None: v, "should be a tuple of 2 values"),
-        ("plain_loss", lambda *both: other_answers.plain_loss(*both).detach(), "no gradient"),
+        ("cross_entropy", lambda *both: other_answers.cross_entropy(*both).detach(), "no gradient"),
         ("FeedForward", nn.Linear(2, 2), "Pass the function or the class itself"),
         ("FeedForward", lambda width, hidden: 3, "should make an nn.Module"),
         ("FeedForward", MadeInForward, "Make the layers once"),

@@ -223,12 +223,12 @@ def test_each_notebook_can_be_downloaded(site):
 
 def test_chapters_and_checks_lead_to_each_other(site):
     from transformer_scratch.practice import EXERCISES
-    from transformer_scratch.practice import chapters as _chapters
+    from transformer_scratch.practice.exercise import link
 
     for one in EXERCISES.values():
         page = outline(site / f"{one.chapter}.html")
-        for heading in {one.heading, *(mistake.see for mistake in one.mistakes)} - {""}:
-            assert _chapters.link(one.chapter, heading).partition("#")[2] in page.anchors
+        for heading in one.heading, *one.lesson:
+            assert link(one.chapter, heading).partition("#")[2] in page.anchors
         if one.chapter[0].isdigit():
             assert (workbook := f"workbooks/{one.chapter}_workbook.ipynb") in page.links
             assert f'check(\\"{one.name}\\"' in (site / workbook).read_text("utf-8")

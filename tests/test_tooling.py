@@ -78,16 +78,16 @@ def test_every_name_on_the_api_page_exists_and_is_described():
     ],
 )
 def test_an_address_reaches_the_settings_the_cell_and_the_link(given, site, colab, monkeypatch):
-    from transformer_scratch.practice import chapters
+    from transformer_scratch.practice import workbooks
 
     parser = ConfigParser()
     parser.read_string(site_address.with_address(site_address.SETTINGS.read_text(), *given))
     settings = parser["DEFAULT"]
     assert settings["doc_host"] + settings["doc_baseurl"] == site
-    monkeypatch.setitem(chapters.SETTINGS, "git_url", "")
-    assert site_address.colab_link("a.ipynb", chapters.setup_code({})) == ""
-    monkeypatch.setitem(chapters.SETTINGS, "git_url", settings["git_url"])
-    link = site_address.colab_link("further/a.ipynb", chapters.setup_code({}))
+    monkeypatch.setitem(workbooks.SETTINGS, "git_url", "")
+    assert site_address.colab_link("a.ipynb", workbooks.setup_code({})) == ""
+    monkeypatch.setitem(workbooks.SETTINGS, "git_url", settings["git_url"])
+    link = site_address.colab_link("further/a.ipynb", workbooks.setup_code({}))
     assert ("/github/Owner/book/blob/main/docs/further/a.ipynb" in link) == colab == bool(link)
 
 

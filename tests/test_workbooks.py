@@ -1,5 +1,6 @@
 """Workbooks: empty, where every check fails kindly; filled in, up to a translation; and graded."""
 
+import copy
 import csv
 import inspect
 import json
@@ -15,13 +16,14 @@ import pytest
 
 from transformer_scratch import InputError
 from transformer_scratch.cli import main
-from transformer_scratch.practice import EXERCISES, check, my_pieces
-from transformer_scratch.practice import chapters as _chapters
-from transformer_scratch.practice.own_pieces import COURSE, file_name
+from transformer_scratch.practice import COURSE, EXERCISES, check, file_name, my_pieces
+from transformer_scratch.practice.exercise import SETTINGS, link
 from transformer_scratch.practice.workbooks import workbooks
 
 IMPORTS = """from collections import namedtuple
 from functools import cache
+from transformer_scratch.decoding import output_limits
+from transformer_scratch.masks import BOS, PAD
 from transformer_scratch.transformer import Memory
 """
 LAST = "06_translator_workbook.ipynb"
@@ -91,13 +93,13 @@ def test_the_last_workbook_translates_with_the_readers_pieces(empty, tmp_path, m
     write_answered(empty, tmp_path)
     monkeypatch.chdir(tmp_path)
     assert [error for _, error in execute(LAST) if error] == []
-    assert "plain_beam: Die Katze hat die Tür" in capsys.readouterr().out
+    assert "beam search: Die Katze hat die Tür" in capsys.readouterr().out
 
 
 def test_the_last_workbook_says_what_is_still_to_write(empty, monkeypatch):
     monkeypatch.chdir(empty)
     first = next(error for _, error in execute(LAST) if error)
-    assert str(first).startswith("plain_attention is not written yet")
+    assert str(first).startswith("masked_softmax is not written yet")
 
 
 def test_the_model_is_made_of_the_readers_pieces_alone(tmp_path):
@@ -144,15 +146,15 @@ def test_workbooks_are_valid_and_give_no_answer_away(empty):
         text = "\n".join(cell.source for cell in notebook.cells)
         assert not re.search(r"\]\((?!http)[^)]*\.(ipynb|qmd)|#\| ", text)
         for one in (one for one in EXERCISES.values() if one.chapter == chapter):
-            assert "\n".join(one._answer.splitlines()[-2:]) not in text
+            assert "\n".join(one.answer.splitlines()[-2:]) not in text
             assert all(f"</summary>\n\n{hint}\n\n</details>" in text for hint in one.hints)
 
 
 def test_links_lead_to_the_site_once_there_is_one(monkeypatch):
-    monkeypatch.setitem(_chapters.SETTINGS, "doc_host", "https://example.org")
+    monkeypatch.setitem(SETTINGS, "doc_host", "https://example.org")
     site = "https://example.org/transformer-scratch"
     assert f"({site}/01_masks.html)" in workbooks()[file_name("00_attention")]
-    assert _chapters.link("01_masks", "The causal mask") == f"{site}/01_masks.html#the-causal-mask"
+    assert link("01_masks", "The causal mask") == f"{site}/01_masks.html#the-causal-mask"
 
 
 def test_a_readers_work_is_never_overwritten(empty, tmp_path, capsys):
@@ -168,8 +170,20 @@ def run(*command, cwd):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def make_untidy(notebook):
+    marked = [n for n, cell in enumerate(notebook.cells) if "nbgrader" in cell.metadata]
+    twice, foreign = (copy.deepcopy(notebook.cells[marked[0]]) for _ in range(2))
+    twice.id, foreign.id, foreign.metadata.nbgrader.grade_id = "twice", "foreign", "elsewhere"
+    noise = "import sys\n"  # in every cell from here on
+    noise += "get_ipython().events.register('pre_run_cell', lambda _: sys.stderr.write('50%'))"
+    notebook.cells[marked[0] : marked[0]] = [twice, foreign, nbformat.v4.new_code_cell(noise)]
+
+
 def grade(course, notebooks):
-    """Through the real nbgrader, release the assignment, and grade a right and a wrong student."""
+    """Through the real nbgrader, release the assignment, and submit a right and a wrong answer.
+
+    The right one is untidy: it writes to standard error, and has pasted cells.
+    """
     assert main(["workbook", "--out", str(course), "--nbgrader"]) == 0
     nbgrader = Path(sys.executable).with_name("nbgrader")
     sources = course / "source" / "transformer"
@@ -184,6 +198,8 @@ def grade(course, notebooks):
             for cell in notebook.cells:
                 if "raise NotImplementedError()" in cell.source:
                     cell.source = answers[cell.id].replace(":] <=", f":] {sign}")
+            if student == "right":
+                make_untidy(notebook)
             (folder := course / "submitted" / student / "transformer").mkdir(0o777, True, True)
             nbformat.write(notebook, folder / path.name)
     return nbgrader

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .exercise import Case, Exercise, Mistake, case
+from .exercise import Case, Exercise, case
 
 
 def _letters(count: int, alphabet: str = "abc") -> list[str]:
@@ -39,23 +39,19 @@ pad = Exercise(
         case([[4], [5, 6, 7], [8, 9]]),
         case([torch.randint(4, 30, (_between(1, 8),)).tolist() for _ in range(5)]),
     ],
-    mistakes=[
-        Mistake(
-            "the padding comes before the tokens, not after them", {"[: len(row)]": "[-len(row) :]"}
-        ),
-        Mistake(
-            "rows are cut to the shortest one's length",
-            {"max(": "min(", "= row": "= row[: len(line)]"},
-        ),
-        Mistake(
-            "the ids are floating-point numbers, which cannot look up a row",
-            {"np.int64": "np.float32"},
-        ),
-        Mistake(
-            "the result is (length, batch). In this book the batch comes first",
-            {"(padded)": "(padded.T)"},
-        ),
-    ],
+    wrong={
+        "the padding comes before the tokens, not after them": {"[: len(row)]": "[-len(row) :]"},
+        "rows are cut to the shortest one's length": {
+            "max(": "min(",
+            "= row": "= row[: len(line)]",
+        },
+        "the ids are floating-point numbers, which cannot look up a row": {
+            "np.int64": "np.float32"
+        },
+        "the result is (length, batch). In this book the batch comes first": {
+            "(padded)": "(padded.T)"
+        },
+    },
 )
 
 
@@ -68,7 +64,7 @@ batch = Exercise(
     "Batch",
     "03_data",
     task="Each row of `self.target` is BOS, a sentence, EOS and any padding. Fill in the two "
-    "properties. The check asks for `inputs` and then `labels`, both `(B, T)`.",
+    "properties. The check asks for `inputs` and then `labels`, both `(B, T)`, and not for `to`.",
     hints=[
         "For the row `BOS Die Katze EOS`, the decoder reads three tokens and must predict three.",
         "`x[:, 2:]` keeps every row, and drops the first two columns. A negative number counts "
@@ -79,22 +75,14 @@ batch = Exercise(
         case(torch.randint(4, 30, (2, 3)), torch.tensor([[1, 4, 5, 6, 2], [1, 7, 2, 0, 0]])),
     ],
     run=_inputs_and_labels,
-    simplify={"\n\n    def to(…self.target.to(device))": ""},
-    mistakes=[
-        Mistake(
-            "the labels are not shifted, so the model would learn to copy its input",
-            {"[:, 1:]": "[:, :-1]"},
-        ),
-        Mistake(
-            "the inputs have lost BOS, and are the same as the labels", {"[:, :-1]": "[:, 1:]"}
-        ),
-        Mistake(
-            "inputs and labels have changed places", {"[:, :-1]": "[:, +1:]", "[:, 1:]": "[:, :-1]"}
-        ),
-        Mistake(
-            "a sentence is dropped from the batch, not a token from each sentence", {"[:, ": "["}
-        ),
-    ],
+    wrong={
+        "the labels are not shifted, so the model would learn to copy its input": {
+            "[:, 1:]": "[:, :-1]"
+        },
+        "the inputs have lost BOS, and are the same as the labels": {"[:, :-1]": "[:, 1:]"},
+        "inputs and labels have changed places": {"[:, :-1]": "[:, +1:]", "[:, 1:]": "[:, :-1]"},
+        "a sentence is dropped from the batch, not a token from each sentence": {"[:, ": "["},
+    },
 )
 
 # %% ../../nbs/toolkit/practice/exercises_text.ipynb #501abd9b
@@ -116,24 +104,19 @@ merge = Exercise(
         case(["a"], ("a", "t")),
         *(case(_letters(9, "ab"), ("a", "b")) for _ in range(3)),
     ],
-    mistakes=[
-        Mistake("only the first occurrence is merged", {"+= symbol": "+= symbol; pair = None"}),
-        Mistake("the pair is merged in either order", {"== pair": "in (pair, pair[::-1])"}),
-        Mistake(
-            "letters are compared where whole symbols should be, as in a replace on the joined text",
-            {
-                "(merged[-1], symbol) == pair": "merged[-1].endswith(pair[0]) and symbol.startswith(pair[1])"
-            },
-        ),
-        Mistake(
-            "two symbols are merged whenever they spell the same as the pair",
-            {"(merged[-1], symbol) == pair": 'merged[-1] + symbol == "".join(pair)'},
-        ),
-        Mistake(
-            "the last symbol is lost, unless it is part of a merge",
-            {"return merged": "return merged[:-1] if merged[-1] == symbols[-1] else merged"},
-        ),
-    ],
+    wrong={
+        "only the first occurrence is merged": {"+= symbol": "+= symbol; pair = None"},
+        "the pair is merged in either order": {"== pair": "in (pair, pair[::-1])"},
+        "letters are compared where whole symbols should be, as in a replace on the joined text": {
+            "(merged[-1], symbol) == pair": "merged[-1].endswith(pair[0]) and symbol.startswith(pair[1])"
+        },
+        "two symbols are merged whenever they spell the same as the pair": {
+            "(merged[-1], symbol) == pair": 'merged[-1] + symbol == "".join(pair)'
+        },
+        "the last symbol is lost, unless it is part of a merge": {
+            "return merged": "return merged[:-1] if merged[-1] == symbols[-1] else merged"
+        },
+    },
 )
 
 merges = Exercise(
@@ -156,17 +139,14 @@ merges = Exercise(
         case({"".join(_letters(5)): _between(1, 4) for _ in range(6)}),
     ],
     definition="learn_merges",
-    mistakes=[
-        Mistake("each word counts once, however often it occurs", {" * word_counts[word]": ""}),
-        Mistake(
-            "ties go to the pair that was seen first, not the first in the alphabet",
-            {
-                "min(…])": "max((p for s in spellings.values() for p in pairwise(s)), key=counts.get)"
-            },
-        ),
-        Mistake("ties go to the pair that is last in the alphabet", {"min(": "max("}),
-        Mistake("pairs that occur only once are merged too", {"1, -1)": "0, -1)"}),
-    ],
+    wrong={
+        "each word counts once, however often it occurs": {" * word_counts[word]": ""},
+        "ties go to the pair that was seen first, not the first in the alphabet": {
+            "min(…])": "max((p for s in spellings.values() for p in pairwise(s)), key=counts.get)"
+        },
+        "ties go to the pair that is last in the alphabet": {"min(": "max("},
+        "pairs that occur only once are merged too": {"1, -1)": "0, -1)"},
+    },
 )
 
 apply_merges = Exercise(
@@ -185,14 +165,13 @@ apply_merges = Exercise(
         case("".join(_letters(12)), {("b", "c"): 0, ("a", "b"): 1, ("a", "bc"): 2, ("c", "a"): 3}),
         case("x", {}),
     ],
-    mistakes=[
-        Mistake(
-            "the leftmost known pair is merged first, not the one of lowest rank",
-            {"min(known, key=ranks.__getitem__)": "known[0]"},
-        ),
-        Mistake("the pair of highest rank is merged first", {"min(": "max("}),
-        Mistake("it stops after one merge", {"while ": "if "}),
-    ],
+    wrong={
+        "the leftmost known pair is merged first, not the one of lowest rank": {
+            "min(known, key=ranks.__getitem__)": "known[0]"
+        },
+        "the pair of highest rank is merged first": {"min(": "max("},
+        "it stops after one merge": {"while ": "if "},
+    },
 )
 
 # %% ../../nbs/toolkit/practice/exercises_text.ipynb #b3d12ae1
@@ -207,14 +186,13 @@ ngrams = Exercise(
         case(["a"], 2),
         case(_letters(9, "ab"), 3),
     ],
-    mistakes=[
-        Mistake("the last n-gram is missed", {"[i:]": "[i:-1]"}),
-        Mistake(
-            "runs at the end that are shorter than n are counted",
-            {"zip(…range(n)))": "tuple(tokens[i : i + n]) for i in range(len(tokens))"},
-        ),
-        Mistake("the runs do not overlap. One starts at every token", {"[i:]": "[i::n]"}),
-    ],
+    wrong={
+        "the last n-gram is missed": {"[i:]": "[i:-1]"},
+        "runs at the end that are shorter than n are counted": {
+            "zip(…range(n)))": "tuple(tokens[i : i + n]) for i in range(len(tokens))"
+        },
+        "the runs do not overlap. One starts at every token": {"[i:]": "[i::n]"},
+    },
 )
 
 clipped_matches = Exercise(
@@ -235,18 +213,15 @@ clipped_matches = Exercise(
         case(["a"], [["a"]], 2),
         *(case(_letters(12), [_letters(9), _letters(11)], n) for n in (1, 2, 3)),
     ],
-    mistakes=[
-        Mistake("counts are not clipped: every repeat matches", {"count <= limit": "limit"}),
-        Mistake(
-            "the references' counts are added, not the largest taken", {"or_": "Counter.__add__"}
-        ),
-        Mistake("only the first reference is used", {"in refs": "in refs[:1]"}),
-        Mistake("each different n-gram counts only once", {"+= count…else limit": "+= limit > 0"}),
-        Mistake(
-            "the result is the precision, where the number of matches is asked for",
-            {"return matches": "return matches / max(len(hyp) - n + 1, 1)"},
-        ),
-    ],
+    wrong={
+        "counts are not clipped: every repeat matches": {"count <= limit": "limit"},
+        "the references' counts are added, not the largest taken": {"or_": "Counter.__add__"},
+        "only the first reference is used": {"in refs": "in refs[:1]"},
+        "each different n-gram counts only once": {"+= count…else limit": "+= limit > 0"},
+        "the result is the precision, where the number of matches is asked for": {
+            "return matches": "return matches / max(len(hyp) - n + 1, 1)"
+        },
+    },
 )
 
 brevity_penalty = Exercise(
@@ -256,26 +231,19 @@ brevity_penalty = Exercise(
     "hypothesis gets 0.",
     hints=["$c$ is `hyp_len` and $r$ is `ref_len`. Deal with $c = 0$ before you divide."],
     cases=lambda: [case(4, 8), case(9, 7), case(7, 7), case(0, 5), case(_between(2, 20), 21)],
-    mistakes=[
-        Mistake(
-            "the ratio is upside down: it is the reference's length over the hypothesis's",
+    wrong={
+        "the ratio is upside down: it is the reference's length over the hypothesis's": [
             {"ref_len / hyp_len": "hyp_len / ref_len"},
-        ),
-        Mistake(  # the same, written with an `if` in place of the `min`
-            "the ratio is upside down: it is the reference's length over the hypothesis's",
             {
                 "min(1.0, math.exp(1 - ref_len / hyp_len))": "max(1.0, math.exp(1 - hyp_len / ref_len))"
             },
-        ),
-        Mistake(
-            "a long hypothesis earns a bonus. The penalty is never above 1", {"min(1.0, ": "("}
-        ),
-        Mistake("an empty hypothesis causes a division by zero", {" if hyp_len else 0.0": ""}),
-        Mistake(
-            "the penalty is the bare ratio of the lengths, with no exponential",
-            {"math.exp(1 - ref_len / hyp_len)": "hyp_len / ref_len"},
-        ),
-    ],
+        ],
+        "a long hypothesis earns a bonus. The penalty is never above 1": {"min(1.0, ": "("},
+        "an empty hypothesis causes a division by zero": {" if hyp_len else 0.0": ""},
+        "the penalty is the bare ratio of the lengths, with no exponential": {
+            "math.exp(1 - ref_len / hyp_len)": "hyp_len / ref_len"
+        },
+    },
 )
 
 # %% ../../nbs/toolkit/practice/exercises_text.ipynb #cd59b57b
@@ -301,15 +269,13 @@ bleu = Exercise(
         case(_counts([9, 6, 4, _between(1, 3)], _between(12, 20), _between(12, 20))),
     ],
     definition="bleu",
-    mistakes=[
-        Mistake("the mean is an ordinary one, not a geometric one", {"**weights).prod": ").mean"}),
-        Mistake("the fourth root is missing", {"**weights": ""}),
-        Mistake("the brevity penalty is missing", {"brevity_penalty(in_hyp[0], in_ref[0]) * ": ""}),
-        Mistake(
-            "it divides by the reference's n-grams, which gives recall", {"in_hyp)": "in_ref)"}
-        ),
-        Mistake("an order with no n-grams gives 0/0", {"else 0.0": "else np.nan"}),
-    ],
+    wrong={
+        "the mean is an ordinary one, not a geometric one": {"**weights).prod": ").mean"},
+        "the fourth root is missing": {"**weights": ""},
+        "the brevity penalty is missing": {"brevity_penalty(in_hyp[0], in_ref[0]) * ": ""},
+        "it divides by the reference's n-grams, which gives recall": {"in_hyp)": "in_ref)"},
+        "an order with no n-grams gives 0/0": {"else 0.0": "else np.nan"},
+    },
 )
 
 
@@ -328,24 +294,21 @@ smoothed = Exercise(
         "Row 0 is order 1. Column 0 is $m_n$, and column 1 is $l_n$.",
     ],
     cases=_smoothing_cases,
-    mistakes=[
-        Mistake(
-            "the counts are still whole numbers, so a fraction is cut to 0",
-            {"astype(float)": "copy()"},
-        ),
-        Mistake(
-            "method 1 adds 0.1 to every order, not only to those with no match",
-            {"[zeros, 0] = 0.1": "[:, 0] += 0.1"},
-        ),
-        Mistake("method 2 changes the unigrams too. It starts at n = 2", {"[1:, :2]": "[:, :2]"}),
-        Mistake(
-            "method 2 adds 1 to the matches, but not to the hypothesis's n-grams",
-            {"[1:, :2]": "[1:, :1]"},
-        ),
-        Mistake("method 2 changes the reference's column too", {"[1:, :2]": "[1:]"}),
-        Mistake("method 2 changes only the orders with no match", {"[1:, :2]": "[zeros, :2]"}),
-        Mistake("method 3 gives every zero the same 1/2", {"np.arange(1, zeros.sum() + 1)": "1"}),
-    ],
+    wrong={
+        "the counts are still whole numbers, so a fraction is cut to 0": {
+            "astype(float)": "copy()"
+        },
+        "method 1 adds 0.1 to every order, not only to those with no match": {
+            "[zeros, 0] = 0.1": "[:, 0] += 0.1"
+        },
+        "method 2 changes the unigrams too. It starts at n = 2": {"[1:, :2]": "[:, :2]"},
+        "method 2 adds 1 to the matches, but not to the hypothesis's n-grams": {
+            "[1:, :2]": "[1:, :1]"
+        },
+        "method 2 changes the reference's column too": {"[1:, :2]": "[1:]"},
+        "method 2 changes only the orders with no match": {"[1:, :2]": "[zeros, :2]"},
+        "method 3 gives every zero the same 1/2": {"np.arange(1, zeros.sum() + 1)": "1"},
+    },
 )
 
 # %% ../../nbs/toolkit/practice/exercises_text.ipynb #cccc04a4
@@ -365,19 +328,16 @@ lcs_table = Exercise(
         case([], ["a"]),
         *(case(_letters(6), _letters(5)) for _ in range(3)),
     ],
-    mistakes=[
-        Mistake("a mismatch resets the length to 0, but gaps are allowed", {"max(…1])": "0"}),
-        Mistake(
-            "a match builds on the cell above or to the left, so one token can be matched twice",
-            {"above[j - 1] + 1": "max(above[j], row[j - 1]) + 1"},
-        ),
-        Mistake(
-            "a mismatch copies the diagonal, not its better neighbour", {"max(…1])": "above[j - 1]"}
-        ),
-        Mistake(
-            "only the last number is returned, where the whole table is asked for",
-            {"    yield row\n    for": "    for", "    yield row": "return row[-1]"},
-        ),
-        Mistake("the rows follow `b` and the columns `a`", {"(a:": "(b:", ", b:": ", a:"}),
-    ],
+    wrong={
+        "a mismatch resets the length to 0, but gaps are allowed": {"max(…1])": "0"},
+        "a match builds on the cell above or to the left, so one token can be matched twice": {
+            "above[j - 1] + 1": "max(above[j], row[j - 1]) + 1"
+        },
+        "a mismatch copies the diagonal, not its better neighbour": {"max(…1])": "above[j - 1]"},
+        "only the last number is returned, where the whole table is asked for": {
+            "    yield row\n    for": "    for",
+            "    yield row": "return row[-1]",
+        },
+        "the rows follow `b` and the columns `a`": {"(a:": "(b:", ", b:": ", a:"},
+    },
 )
