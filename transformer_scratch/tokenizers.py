@@ -260,7 +260,11 @@ def _train_sentencepiece(texts: Iterable[str], size: int, lowercase: bool = Fals
             normalization_rule_name="identity",
             normalization_rule_tsv=str(rule) if lowercase else "",
             remove_extra_whitespaces=False,
-            **dict(pad_id=PAD, bos_id=BOS, eos_id=EOS, unk_id=UNK, unk_piece=SPECIALS[UNK]),
+            pad_id=PAD,
+            bos_id=BOS,
+            eos_id=EOS,
+            unk_id=UNK,
+            unk_piece=SPECIALS[UNK],
             num_threads=1,
             minloglevel=2,
         )
@@ -318,12 +322,3 @@ def load_tokenizer(path: str | Path) -> Tokenizer:
             else f"{path} is damaged, or is not a tokenizer that this package saved. "
             "Copy the model folder again, or train a new model."
         ) from None
-
-# %% ../nbs/03a_tokenizers.ipynb #982504f3
-_prepare = one_line
-
-
-class Vocabulary(Tokenizer):
-    def write_json(self, path: Path, **content: object) -> None:
-        self.stored = content
-        Tokenizer.save(self, path)
