@@ -1,4 +1,4 @@
-"""Time decoding beside its peers and a release: `python benchmarks/decoding.py MODEL DATA`.
+"""Time decoding beside its peers: `python benchmarks/decoding.py MODEL DATA`.
 
 Every side has the same float32 weights, sentences and threads, goes from text to text, and runs in
 a process of its own, so that its peak memory is its own. The sides take turns.
@@ -19,8 +19,7 @@ from typing import Any
 from common import ROOT, Tables, show, store
 from sides import Side, fastest_batch_size, start, timed
 
-PEERS = ("ctranslate2", "marian", "release")
-RELEASE = "b1f7eda"  # it searched with a second, hand-fused copy of the layers
+PEERS = ("ctranslate2", "marian")
 SINGLES = 16  # how many sentences are translated one to a call
 UNIT = "target tokens/s"
 
@@ -47,12 +46,12 @@ def line_up(ours: Side, translator: Any, peers: Sequence[str], scratch: str) -> 
         export_ctranslate2(translator, engine.folder)
         if ours.threads > 1 and ours.device == "cpu":
             sides["ctranslate2_workers"] = replace(engine, workers=ours.threads)
-    if "release" in peers:
-        archive, checkout = f"{scratch}/release.zip", f"{scratch}/{RELEASE}"
-        git = ["git", "-C", ROOT, "archive", "--output", archive, RELEASE, "transformer_scratch"]
+    for commit in set(peers) - set(PEERS):  # to see what a change has cost
+        archive, checkout = f"{scratch}/release.zip", f"{scratch}/{commit}"
+        git = ["git", "-C", ROOT, "archive", "--output", archive, commit, "transformer_scratch"]
         subprocess.run(git, check=True)
         shutil.unpack_archive(archive, checkout)
-        sides["release"] = replace(ours, engine="release", checkout=checkout)
+        sides[commit] = replace(ours, engine="release", checkout=checkout)
     return sides | ({"marian": replace(ours, engine="marian")} if "marian" in peers else {})
 
 
@@ -154,7 +153,7 @@ if __name__ == "__main__":
     parser.add_argument("data", help="a corpus, whose test split is translated")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--peers", nargs="+", default=PEERS, help=f"of {PEERS}, or commits of ours")
     parser.add_argument("--sentences", type=int, help="how many to translate in batches")
     parser.add_argument("--ladder", action="store_true", help="time the ladder instead")
     parser.add_argument("--out", type=Path, help="a JSON file for the results")

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from importlib.metadata import version
-from inspect import signature
 from typing import Any
 
 from common import new_process, peak_mb
@@ -88,7 +87,6 @@ class InPyTorch:
         from transformer_scratch.translator import Translator
 
         assert sys.modules[Translator.__module__].__file__.startswith(side.checkout)
-        self.options = {"raw": True} if "raw" in signature(Translator.translate).parameters else {}
         torch.set_num_threads(side.threads)
         self.engine: Any = Translator.load(side.folder, side.device)
         if side.engine == "marian":
@@ -98,8 +96,8 @@ class InPyTorch:
         # Count tokens as they pass, so that the timed call is the one that users make.
         self.tokens, search = 0, self.engine.translate_ids
 
-        def counted(sources: Sequence[Sequence[int]], beam: int) -> list[list[int]]:
-            outputs = search(sources, beam)
+        def counted(sources: Sequence[Sequence[int]], *how: Any, **more: Any) -> list[list[int]]:
+            outputs = search(sources, *how, **more)
             self.tokens += sum(len(ids) + 1 for ids in outputs)
             return outputs
 
@@ -107,7 +105,7 @@ class InPyTorch:
 
     def translate(self, sentences: list[str], beam: int, batch_size: int) -> tuple[list[str], int]:
         self.tokens, self.engine.batch_size = 0, batch_size  # only Marian reads it
-        return self.engine.translate(sentences, beam, **self.options), self.tokens
+        return self.engine.translate(sentences, beam, raw=True), self.tokens
 
 
 class PublishedT5:

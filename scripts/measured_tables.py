@@ -9,7 +9,7 @@ from typing import Any
 
 from recipe_tables import table
 
-from transformer_scratch.figures.records import _bleu as bleu
+from transformer_scratch.figures.records import with_interval as bleu
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "nbs" / "results"

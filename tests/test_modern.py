@@ -14,7 +14,7 @@ from transformer_scratch.compression import factorise
 from transformer_scratch.data import pad
 from transformer_scratch.decoding import beam_search
 from transformer_scratch.masks import BOS, EOS, PAD
-from transformer_scratch.modern import ModernConfig, ModernTransformer, RotaryAttention
+from transformer_scratch.modern import ModernConfig, ModernTransformer, RotaryLinear
 from transformer_scratch.runs.recipes import get_recipe
 from transformer_scratch.transformer import Transformer
 from transformer_scratch.translator.ctranslate2 import Engine
@@ -81,7 +81,7 @@ def test_a_run_resumes_bit_for_bit_and_is_fine_tuned_with_its_own_parts(tmp_path
     assert_same_run(tmp_path / "run", tmp_path / "straight")
     config = json.loads((tmp_path / "run" / "config.json").read_bytes())
     assert config["architecture"] == "modern" and ALL.items() <= config["model"].items()
-    assert fit(init=tmp_path / "run").model.decoder[0].self_attention.base == 100
+    assert fit(init=tmp_path / "run").model.decoder[0].self_attention.key.base == 100
 
 
 def test_a_run_without_them_is_stored_without_them(tmp_path):
@@ -98,7 +98,7 @@ def test_a_subclass_keeps_its_parts_through_saving(tmp_path):
     config = json.loads((tmp_path / "config.json").read_bytes())
     assert (config["based_on"], config["parts"]) == ("modern", [])
     model = Translator.load(tmp_path, model=Mine).model
-    assert type(model.encoder[0].self_attention) is RotaryAttention
+    assert type(model.encoder[0].self_attention.key) is RotaryLinear
 
 
 def test_a_model_that_would_ignore_the_settings_is_refused():

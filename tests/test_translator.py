@@ -112,7 +112,7 @@ def test_the_longest_source_is_read_whole_and_a_longer_one_is_refused(monkeypatc
         lambda _, x, logits: logits.index_fill(-1, torch.tensor([EOS]), 99)  # be brief
     )
     assert translator.translate(longest)
-    assert set(seen) == {(1, MAX_SOURCE_TOKENS + 1)}
+    assert {length for _, length in seen} == {MAX_SOURCE_TOKENS + 1}
 
 
 def test_the_longest_source_can_run_to_its_limit(translator, monkeypatch):

@@ -179,17 +179,19 @@ _told: WeakSet[nn.Module] = WeakSet()
 
 @torch.inference_mode()
 def run_checked(
-    model: Seq2Seq, job: Callable[[Seq2Seq, Any], tuple[_Result, list[int], Hypothesis]]
+    model: Seq2Seq,
+    job: Callable[[Seq2Seq, Any], tuple[_Result, list[int], Hypothesis]],
+    cache: bool = True,
 ) -> _Result:
     """The result of `job(model, decoder class)`, which also gives a source and its output."""
     with evaluating(model):
-        if (searched := as_trained(model)) is model:
+        if (searched := as_trained(model)) is model and cache:
             with suppress(Exception):  # a fault that is not the cache's shows again below
                 result, source, found = job(_fused(model), CachedDecoder)
                 if _agrees(model, source, found):
                     return result
         result = job(searched, _PlainDecoder)[0]
-    if model not in _told:
+    if cache and model not in _told:
         _told.add(model)
         cause = (
             "gives other scores under the KV cache"
@@ -287,7 +289,7 @@ def run_beams(
         found = zip(sources, [beam.best() for beam in beams])
         return beams, *max(found, key=lambda pair: len(pair[1].tokens))
 
-    return run_checked(model, job)
+    return run_checked(model, job, how.cache)
 
 # %% ../../nbs/toolkit/translator/search.ipynb #0feb86c4
 def _as_taught(model: Seq2Seq, source: Tensor, how: Search) -> list[int]:
