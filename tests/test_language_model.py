@@ -158,11 +158,11 @@ def test_writing_ends_at_the_stop_token_the_limit_or_the_context(capsys):
     assert write(stop=whole[4]) == whole[: whole.index(whole[4])]
     assert write(top_k=1) == write(top_p=1e-6) == generate(model, [1, 4, 5], temperature=0)
     for prompt, cause in [
-        ([], "at least one"),
+        ([], "one or more"),
         ([1] * 11, "context of 10"),
-        ([30], "from 0 to 29"),
-        ("The cat", "Encode text with a tokenizer"),
-        ([1.5], "a list of ids"),
+        ([30], "below 30"),
+        ("The cat", "Cut text with a tokenizer"),
+        ([1.5], "ids below"),
     ]:
         with pytest.raises(InputError, match=cause):
             write(prompt)

@@ -233,7 +233,7 @@ def test_an_imported_folder_is_an_ordinary_one(here, family, few_resamples, monk
     rounded = Translator.load("int8").log_prob(SOURCES[0], TARGETS[0])
     assert rounded == pytest.approx(tuned.log_prob(SOURCES[0], TARGETS[0]), rel=0.02)
     assert Translator.load("low-rank").source_tokenizer.prefix == tuned.source_tokenizer.prefix
-    with pytest.raises(InputError, match="an imported model"):
+    with pytest.raises(InputError, match=f"this is {family}"):
         export_model("model", "ctranslate2", "engine")
     with pytest.raises(InputError, match=f"architecture is {family}"):
         export_model("model", "html", "page")

@@ -9,7 +9,6 @@ __all__ = ['WEIGHT_FILES', 'LanguageModelConfig', 'LanguageModel', 'llama_parts'
 # %% ../nbs/further/language_model.ipynb #d0ceea3e
 import json
 import math
-import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -91,12 +90,10 @@ def generate(
     generator: torch.Generator | None = None,
 ) -> list[int]:
     """Up to `limit` ids that continue `prompt`, until `stop`. A temperature of 0 is greedy."""
-    try:
-        new = [operator.index(token) for token in prompt]
-    except TypeError:
-        raise InputError("A prompt is a list of ids. Encode text with a tokenizer first.") from None
-    if not new or not 0 <= min(new) <= max(new) < model.config.vocab:
-        raise InputError(f"A prompt is at least one id, each from 0 to {model.config.vocab - 1}.")
+    new: Any = [token.tolist() if hasattr(token, "tolist") else token for token in prompt]
+    vocab = model.config.vocab
+    if not new or not all(type(token) is int and 0 <= token < vocab for token in new):
+        raise InputError(f"A prompt is one or more ids below {vocab}. Cut text with a tokenizer.")
     choose = Sampler(top_k=1) if temperature == 0 else Sampler(temperature, top_k, top_p, generator)
     cache, written = KeyValueCache(model), list[int]()
     while len(written) < limit:
@@ -211,10 +208,13 @@ class _AnyFeedForward(FeedForward):
         return self.contract(self.dropout(self.activation(self.expand(x))))
 
 
+def _gelu_new(x: Tensor) -> Tensor:
+    return F.gelu(x, approximate="tanh")
+
+
 def feed_forward_part(activation: str, gated: bool = False) -> Callable:
     """The feed-forward network whose activation has this name in checkpoints."""
-    known: dict[str, Callable] = {"relu": F.relu, "silu": F.silu, "swish": F.silu, "gelu": F.gelu}
-    known["gelu_new"] = partial(F.gelu, approximate="tanh")
+    known = dict[str, Any](relu=F.relu, silu=F.silu, swish=F.silu, gelu=F.gelu, gelu_new=_gelu_new)
     if activation not in known:
         raise InputError(f"The activation {activation!r} is none of {', '.join(known)}.")
     return partial(GatedFeedForward if gated else _AnyFeedForward, activation=known[activation])
