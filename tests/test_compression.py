@@ -150,6 +150,9 @@ def test_an_int8_export_that_is_worse_than_its_run_is_refused(tmp_path):
     write_json(tmp_path / "run" / "held_out.json", {"valid": pairs})
     with pytest.raises(InputError, match="raises this model's validation perplexity"):
         export_model(tmp_path / "run", "int8", tmp_path / "out")
+    write_json(tmp_path / "run" / "held_out.json", {"valid": [["only one side"]]})
+    with pytest.raises(InputError, match="held_out.json is damaged"):
+        export_model(tmp_path / "run", "int8", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 

@@ -48,7 +48,10 @@ def _check_rounding(exact: "Translator", folder: Path) -> None:
 
     if not exact.folder or not (file := exact.folder / "held_out.json").exists():
         return
-    pairs = within_limit(exact, read_json(file).get("valid", [])[:500], "valid")
+    try:
+        pairs = within_limit(exact, read_json(file)["valid"][:500], "valid")
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{file} is damaged. Move it away to export without it.") from error
     rounded = replace(exact, model=deepcopy(exact.model))
     set_weights(rounded.model, read_tensors(folder / "model.safetensors")[0])
     before, after = (prediction_scores(each, pairs)["perplexity"] for each in (exact, rounded))
