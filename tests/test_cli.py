@@ -151,7 +151,7 @@ MISTAKES = {
     "translate --model missing Hallo": "missing",
     "translate --model run --beam 0 Hallo": "--beam",
     "translate --model run --input missing.txt": "missing.txt",
-    "translate --model run --input run": "folder",
+    "translate --model run --input run": "run cannot be read",
     "translate --model run --input windows.de": "--encoding",
     "translate --model run --input c.de Hallo": "not both",
     "translate --model run T\udcfcr": "UTF-8",
@@ -384,11 +384,12 @@ def test_a_line_break_from_the_model_does_not_add_a_line(monkeypatch):
     assert ok("translate --model run eins").out == "one two\n"
 
 
-def test_no_cache_gives_the_same_translation_without_the_cache(monkeypatch):
-    command = f"translate --beam 2 '{PAIRS[0][0]}'"
-    cached = ok(command).out
+@pytest.mark.parametrize("flags", ["", "--n-best 1"])
+def test_no_cache_gives_the_same_translation_without_the_cache(flags, monkeypatch):
+    command = f"translate --beam 2 {flags} '{PAIRS[0][0]}'"
+    cached = ok(command).out.split("\t")[-1]
     monkeypatch.setattr(KeyValueCache, "__init__", lambda *_, **__: pytest.fail("made a cache"))
-    assert ok(f"{command} --no-cache").out == cached
+    assert ok(f"{command} --no-cache").out.split("\t")[-1] == cached
     with pytest.raises(pytest.fail.Exception):
         run(command)
 

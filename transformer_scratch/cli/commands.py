@@ -12,8 +12,9 @@ import re
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -68,24 +69,26 @@ def _translate(
 
     translator = Translator.load(flags.model_folder(model), device)
     devices.tune_process(devices.pick_device(device), training=False)
-    options: dict[str, Any] = {"raw": raw, "cache": not no_cache}
+    options: dict[str, Any] = {"raw": raw}
     if file == "-" and sys.stdin is not None and sys.stdin.isatty():
         notice(f"Type a sentence ({translator.src}) and press Enter. Ctrl-D ends.")
         options["chunk"] = 1
     if n_best is None:
-        rows = translator.stream(lines, beam, **options)
+        rows = translator.stream(lines, beam, cache=not no_cache, **options)
     else:
-        rows = _n_best_rows(translator, lines, n_best, beam)
+        rows = _n_best_rows(
+            lines, partial(translator.n_best, n=n_best, beam=beam, cache=not no_cache)
+        )
     with flags.output_file(output, file) if output else nullcontext(sys.stdout) as out:
         for row in rows:
             print(" ".join(row.splitlines()), file=out, flush=True)  # a model can spell a newline
 
 
-def _n_best_rows(translator: Any, lines: Iterable[str], n: int, beam: int) -> Iterator[str]:
+def _n_best_rows(lines: Iterable[str], n_best: Callable[[str], Any]) -> Iterator[str]:
     """The line's number, a score and a translation, with tabs between. An empty line has no row."""
     for number, line in enumerate(lines, 1):
         try:
-            found = translator.n_best(line, n, beam) if line.strip() else []
+            found = n_best(line) if line.strip() else []
         except InputError as error:
             raise InputError(f"Line {number}: {error}") from error
         yield from (f"{number}\t{score:.4f}\t{text}" for text, score in found)
