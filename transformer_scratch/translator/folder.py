@@ -193,10 +193,10 @@ def _load_own(folder: Path, config: dict[str, Any], make: Maker | None) -> Any:
         apart = sorted(set(made["differences"]) ^ set(config.get("differences", [])))
         detail = f" They differ in: {', '.join(apart)}." if apart else ""
         raise InputError(f"{holds}, but model= makes another {own_name(made)}.{detail}")
-    for name, table in _own_buffers(model, config).items():
+    for name, fresh in _own_buffers(model, config).items():
         with _as_damage(folder):
-            saved = read_tensors(folder / _BUFFERS)[0][name].to(table.dtype)
-        if saved.shape != table.shape or not saved.allclose(table, atol=0.01):
+            saved = read_tensors(folder / _BUFFERS)[0][name].to(fresh.dtype)
+        if saved.shape != fresh.shape or not saved.allclose(fresh, atol=0.01):
             notice(f"model= makes another {name} than {folder} holds. The folder's is used.")
         setattr(model.get_submodule(name.rpartition(".")[0]), name.rpartition(".")[2], saved)
     return model
