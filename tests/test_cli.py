@@ -369,7 +369,7 @@ def test_a_model_of_unnamed_sides_reads_named_ones():
 
 
 def test_translate_writes_one_line_for_each():
-    lines = [PAIRS[0][0], "", "one\rtwo\u2028three\x85four\f", "  ", PAIRS[1][0]]
+    lines = [PAIRS[0][0], "", "one\rtwo\u2028three\x85four\ffive", "  ", PAIRS[1][0]]
     expected = Translator.load().translate(lines, 2)
     assert [bool(line) for line in expected] == [True, False, True, False, True]
     write("input", lines)

@@ -213,6 +213,7 @@ def test_metric_scores_equal_the_python_functions(show):
     words = "die Die Katze Tür auf der Matte. 3.5 1,000 2-3 a-b l'eau (x) &amp; è 猫 😺 ,".split()
     rng = random.Random(0)
     pairs = [("", ""), ("", "a"), ("a", ""), ("Guten Morgen", "Guten Morgen"), ("a-\nb.", "ab .")]
+    pairs += [("猫把窗户打开了。", "猫把门打开了。"), ("猫が窓を開けた。", "猫がドアを開けた。")]
     for _ in range(60):
         reference = rng.choices(words, k=rng.randint(1, 12))
         edited = [word if rng.random() < 0.7 else rng.choice(words) for word in reference]

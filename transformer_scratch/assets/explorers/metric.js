@@ -17,6 +17,19 @@ const tokenize13a = (text) =>
     .replace(/([0-9])(-)/g, "$1 $2 ")
     .match(/\S+/g) ?? [];
 
+// Thai to Burmese; Khmer; Japanese kana; Chinese characters
+const UNSPACED = /[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\uff66-\uff9f\u3400-\u9fff\uf900-\ufaff\u{20000}-\u{3ffff}]/u;
+
+/**
+ * Characters for a reference in a script without spaces between words, otherwise 13a.
+ * @type {(reference: string) => (text: string) => string[]}
+ */
+const pickTokenize = (reference) => {
+  const letters = reference.match(/\p{L}/gu) ?? [];
+  const unspaced = letters.filter((letter) => UNSPACED.test(letter));
+  return unspaced.length > letters.length / 4 ? (text) => text.match(/\S/gu) ?? [] : tokenize13a;
+};
+
 /**
  * Pairs of positions at which n-grams match. Each reference n-gram is used once: that is clipping.
  * @type {(hyp: string[], ref: string[], n: number) => number[][]}
@@ -97,7 +110,7 @@ export const scoresView = (read, boxes) => {
   let chosen = 0;
 
   const draw = () => {
-    const sides = read().map(tokenize13a);
+    const sides = read().map(pickTokenize(read()[1]));
     const { matches, totals, precisions, penalty, score } = bleu(sides[0], sides[1], smoothing.selectedIndex);
     const common = subsequence(sides[0], sides[1]);
     const [precision, recall] = sides.map((side) => common.length && common.length / side.length);
