@@ -84,8 +84,8 @@ def write_answered(empty, folder):
         notebook = nbformat.read(path, 4)
         for cell in notebook.cells:
             if cell.cell_type == "code" and "your code goes here" in cell.source:
-                answer = inspect.getsource(getattr(other_answers, re.split(r"\W", cell.source)[1]))
-                cell.source = IMPORTS + answer
+                name = re.search(r"^(?:def|class) (\w+)", cell.source, re.M)[1]
+                cell.source = IMPORTS + inspect.getsource(getattr(other_answers, name))
         nbformat.write(notebook, path)
 
 
