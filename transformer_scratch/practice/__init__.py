@@ -64,8 +64,8 @@ def _statements(path: Path) -> Iterator[tuple[str, ast.stmt]]:
     try:
         cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
     except (FileNotFoundError, ValueError, KeyError, TypeError):
-        state = "not a notebook. Save it again" if path.exists() else "missing. Put it there"
-        raise InputError(f"{path.resolve()} is {state}, beside your other workbooks.") from None
+        fault = "not a notebook" if path.exists() else "missing"
+        raise InputError(f"{path.resolve()} is {fault}. Save your workbook there.") from None
     for number, cell in enumerate(cells, 1):
         source = "".join(cell["source"]) if cell["cell_type"] == "code" else ""
         source = re.sub(r"^[%!]", "#", source, flags=re.M)  # IPython's own commands

@@ -189,9 +189,7 @@ multi_head_attention = Exercise(
     wrong={
         "the mask is not passed on to the attention": {"values, mask": "values, None"},
         "the last projection, W^O, is missing": {"self.output(": "(", "self.output =": "_ ="},
-        "the scores are not divided by sqrt(d_k)": {
-            "attention(queries": "attention(queries * keys.size(-1) ** 0.5"
-        },
+        "the scores are not divided by sqrt(d_k)": {"(queries": "(queries * keys.size(-1) ** 0.5"},
         "the scores are divided by the root of the whole width, where d_k is one head's width": {
             "attention(queries": "attention(queries / self.heads**0.5"
         },
@@ -230,9 +228,7 @@ padding_mask = Exercise(
     wrong={
         "the mask is inverted: it must be True at the real tokens": {"!=": "=="},
         "BOS, EOS or UNK is hidden too. Only PAD is filler": {"!= PAD": "> UNK"},
-        "the mask hides queries, not keys. The keys are the last dimension of the scores": {
-            "None, None, :]": "None, :, None]"
-        },
+        "the mask hides queries, not keys, which are the last dimension": {"None, :]": ":, None]"},
         "the dimensions for the heads and the queries are missing": {"[:, None, None, :]": ""},
         "one of the two dimensions of size 1 is missing": {"None, None": "None"},
     },

@@ -32,14 +32,10 @@ sinusoids = Exercise(
     ],
     cases=lambda: [case(2, 4), case(3, 4), case(5, 6), case(int(torch.randint(20, 40, ())), 16)],
     wrong={
-        "all the sines come first and then all the cosines. They must take turns": {
-            "torch.stack": "torch.cat"
-        },
+        "the sines come before the cosines, where they must take turns": {"stack": "cat"},
         "sine and cosine have changed places": {"sin(), angles.cos()": "cos(), angles.sin()"},
         "the exponent is i/D, where it should be 2i/D": {"2) / width": "2) / 2 / width"},
-        "the exponent is doubled twice: counting 0, 2, 4 already gives 2i": {
-            "2) / width": "2) * 2 / width"
-        },
+        "the exponent is doubled twice: 0, 2, 4 is already 2i": {"/ width": "* 2 / width"},
         "the exponent has the wrong sign, so the hands get faster": {"(-torch": "(torch"},
         "the positions count from 1, not from 0": {"arange(length)": "arange(1, length + 1)"},
         "a cosine has a frequency of its own. It must share that of the sine before it": {
@@ -86,9 +82,7 @@ feed_forward = Exercise(
         "there is no ReLU between the two linear layers": {".relu()": ""},
         "ReLU comes after the second linear layer, not between the two": {".relu()))": ")).relu()"},
         "the output goes through a ReLU too": {".relu()))": ".relu())).relu()"},
-        "the activation is GELU, where the paper's is ReLU": {
-            "self.expand(x).relu()": "F.gelu(self.expand(x))"
-        },
+        "the activation is GELU, not ReLU": {"self.expand(x).relu()": "F.gelu(self.expand(x))"},
         "the input is added to the output, which is a `Residual`'s job": {"return ": "return x + "},
         "the linear layers have no biases": {"n), ": "n, False), ", "h)\n": "h, False)\n"},
     },
@@ -113,9 +107,7 @@ layer_norm = Exercise(
     wrong={
         "the variance is the unbiased one, which divides by D - 1. That is what x.var() and "
         "x.std() give, and layer norm divides by D": {"centred.square().mean(": "x.var("},
-        "eps is added outside the square root": {
-            "(variance + eps).sqrt()": "(variance.sqrt() + eps)"
-        },
+        "eps is added outside the root": {" + eps).sqrt()": ".sqrt() + eps)"},
         "eps is left out, so a constant vector is divided by zero": {" + eps": ""},
         "it divides by the variance, not by its square root": {".sqrt()": ""},
         "the mean is not subtracted": {"return centred": "return x"},
@@ -124,9 +116,7 @@ layer_norm = Exercise(
             "return ": "return (",
             " * gain + bias": " + bias) * gain",
         },
-        "the mean and the variance are taken over the whole tensor, not over each vector": {
-            "-1, keepdim=True": ""
-        },
+        "the whole tensor is normalised at once, not each vector": {"-1, keepdim=True": ""},
     },
 )
 
@@ -156,8 +146,8 @@ residual = Exercise(
         "pre-norm adds to the normalised input. The path round the sublayer must carry x itself": {
             "return x + ": "return self.norm(x) + "
         },
-        "post-norm normalises only the sublayer's output, and not the sum": {
-            "self.norm(x + ": "x + self.norm("
+        "post-norm normalises the sublayer's output, not the sum": {
+            "self.norm(x +": "x + self.norm("
         },
     },
     lesson=["Residual connections"],
@@ -202,7 +192,7 @@ encoder_layer = Exercise(
         "the feed-forward network has no residual connection": {
             "second(x, self.feed_forward)": "second.norm(self.feed_forward(x))"
         },
-        "the feed-forward network reads the layer's input, so attention's result is lost": {
+        "the feed-forward network reads the input, not attention's result": {
             "x = first(": "first("
         },
     },
@@ -279,7 +269,7 @@ transformer = Exercise(
     cases=_transformer_cases,
     run=through,
     wrong={
-        "the decoder has no causal mask, so each position can read its own answer": {
+        "the decoder has no causal mask, and can read its answers": {
             "causal_mask(…device)": "None"
         },
         "the encoder's layers are not given the padding mask": {"layer(x, mask)": "layer(x, None)"},
@@ -317,9 +307,7 @@ rms_norm = Exercise(
             "mean_square = ": "x = x - x.mean(-1, keepdim=True)\n        mean_square = "
         },
         "the mean is taken over all the vectors together": {"-1, keepdim=True": ""},
-        "epsilon is added after the root, and not under it": {
-            " + self.eps).sqrt()": ".sqrt() + self.eps)"
-        },
+        "epsilon is added outside the root": {" + self.eps).sqrt()": ".sqrt() + self.eps)"},
     },
 )
 

@@ -45,12 +45,8 @@ pad = Exercise(
             "max(": "min(",
             "= row": "= row[: len(line)]",
         },
-        "the ids are floating-point numbers, which cannot look up a row": {
-            "np.int64": "np.float32"
-        },
-        "the result is (length, batch). In this book the batch comes first": {
-            "(padded)": "(padded.T)"
-        },
+        "the ids are floating-point numbers, which cannot look up a row": {"int64": "float32"},
+        "the result is (length, batch), but the batch comes first": {"(padded)": "(padded.T)"},
     },
 )
 
@@ -76,9 +72,7 @@ batch = Exercise(
     ],
     run=_inputs_and_labels,
     wrong={
-        "the labels are not shifted, so the model would learn to copy its input": {
-            "[:, 1:]": "[:, :-1]"
-        },
+        "the labels are not shifted, so the model would learn to copy": {"[:, 1:]": "[:, :-1]"},
         "the inputs have lost BOS, and are the same as the labels": {"[:, :-1]": "[:, 1:]"},
         "inputs and labels have changed places": {"[:, :-1]": "[:, +1:]", "[:, 1:]": "[:, :-1]"},
         "a sentence is dropped from the batch, not a token from each sentence": {"[:, ": "["},
@@ -295,16 +289,10 @@ smoothed = Exercise(
     ],
     cases=_smoothing_cases,
     wrong={
-        "the counts are still whole numbers, so a fraction is cut to 0": {
-            "astype(float)": "copy()"
-        },
-        "method 1 adds 0.1 to every order, not only to those with no match": {
-            "[zeros, 0] = 0.1": "[:, 0] += 0.1"
-        },
+        "the counts are whole numbers, so a fraction is cut to 0": {"astype(float)": "copy()"},
+        "method 1 adds 0.1 to orders that have a match too": {"[zeros, 0] = 0.1": "[:, 0] += 0.1"},
         "method 2 changes the unigrams too. It starts at n = 2": {"[1:, :2]": "[:, :2]"},
-        "method 2 adds 1 to the matches, but not to the hypothesis's n-grams": {
-            "[1:, :2]": "[1:, :1]"
-        },
+        "method 2 adds 1 to the matches, but not to the n-grams": {"[1:, :2]": "[1:, :1]"},
         "method 2 changes the reference's column too": {"[1:, :2]": "[1:]"},
         "method 2 changes only the orders with no match": {"[1:, :2]": "[zeros, :2]"},
         "method 3 gives every zero the same 1/2": {"np.arange(1, zeros.sum() + 1)": "1"},

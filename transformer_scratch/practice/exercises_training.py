@@ -105,12 +105,8 @@ loss_totals = Exercise(
     ],
     cases=_totals_cases,
     wrong={
-        "the label keeps its whole weight, where it should get 1 - smoothing": {
-            "(1 - smoothing) * ": ""
-        },
-        "the smoothing term is summed over the vocabulary, not averaged": {
-            "log_probs.mean(": "log_probs.sum("
-        },
+        "the label's weight is 1, where it should be 1 - smoothing": {"(1 - smoothing) * ": ""},
+        "the smoothing term is summed over the vocabulary, not averaged": {".mean(": ".sum("},
         "the share is spread over the other V - 1 tokens. Here the label gets its part too": {
             "-log_probs.mean(-1)": "(-plain - log_probs.sum(-1)) / (log_probs.size(-1) - 1)"
         },
@@ -183,9 +179,7 @@ update = Exercise(
     cases=lambda: [case(_Table(numbers(6, 6), 1.0), *_GIVEN, clip) for clip in (0, 0.1, 100)],
     run=_weights_after,
     wrong={
-        "the gradients are never cleared, so each step repeats the earlier ones": {
-            "optimizer.zero_grad(…)": ""
-        },
+        "the gradients are never cleared, and so pile up": {"optimizer.zero_grad(…)": ""},
         "the weights never move: `backward` or `step` is missing, or `zero_grad` comes between them": {
             "optimizer.step()": ""
         },
@@ -301,7 +295,7 @@ beam_search = Exercise(
         "`length_penalty` is always taken as 1": {"limit, length_penalty": "limit, 1"},
         "the length counts BOS too": {"penalty, length_offset": "penalty, 1"},
         "the length does not count EOS": {"penalty, length_offset": "penalty, -0.999"},
-        "the search stops as soon as one hypothesis has ended": {
+        "the search stops when the first hypothesis ends": {
             "over()": "over() and not search.ended"
         },
         "EOS is left in the result": {" if token != EOS": ""},
