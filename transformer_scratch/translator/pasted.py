@@ -21,11 +21,9 @@ from .. import InputError, notice
 from .spans import UNSPACED, Engine, Sentence, Span, carry, find_spans
 
 # %% ../../nbs/toolkit/translator/pasted.ipynb #0c390f16
-_FILL = {"mark": "\0", "wall": "\1", "code": "X"}
-
-
 def _mask(spans: list[Span]) -> str:
-    return "".join(_FILL[kind] * len(text) if kind in _FILL else text for kind, text in spans)
+    fill = {"mark": "\0", "wall": "\1", "code": "X"}
+    return "".join(fill[kind] * len(text) if kind in fill else text for kind, text in spans)
 
 # %% ../../nbs/toolkit/translator/pasted.ipynb #3a36d630
 _TIMES = re.compile(r"\s*[\d:]+[.,]\d+\s*-->\s*[\d:]+[.,]\d+")
@@ -78,10 +76,10 @@ def _roles(lines: Iterable[str], engine: Engine) -> Iterator[_Line]:
 
 # %% ../../nbs/toolkit/translator/pasted.ipynb #adccb321
 _STOP = r"""(?:[.!?…。！？؟।]["'”“’»)\]]*(?:[\0\x01\s]|$)|:[\0\s]*$)"""
-_ENDED = re.compile(rf"{_STOP}[\0\s]*$|\w.*\x01|^[\W\d]*$")  # or it has cells, or no words
-_UNFINISHED = re.compile(  # English words that end no sentence
-    r"\b(?:an?|the|of|to|and|or|but|in|at|for|from|with|by|than|my|y?our|their|Mrs?\.|Dr\.|e\.g\."
-    r"|(?i:approx|incl|excl|assoc|govt|intl|natl)\.)[\0\s]*$"
+_ENDED = re.compile(rf"{_STOP}[\0\s]*$|^\W*\w.*\x01|^[\W\d]*$")  # or it has cells, or no words
+_UNFINISHED = re.compile(  # English words that end no sentence, or a clause and its comma
+    r"\b(?:an?|the|of|to|and|or|but|in|at|for|from|with|by|tha[nt]|if|because|my|y?our|their"
+    r"|(?i:mrs?|dr|e\.g|approx|incl|excl|assoc|govt|intl|natl)\.|(?:\w+ ){3}\w+,)[\0\s]*$"
 )
 _FIRST = re.compile(r"""[\0\s]*(?:["“'‘$€£]|\((?![^)]*\)\W*$))?(?![A-Z]+:)(\w+)""")  # no speaker
 
@@ -97,7 +95,9 @@ def _may_run_on(held: list[_Line], line: _Line, engine: Engine) -> bool:
     if not (first := _FIRST.match(line.mask)):
         return False
     sure, long, cue = _is_wrapped([last, line]), len(last.text), line.role == "cue"
-    if (sure and (cue or long > 20)) or (long > 50 and _is_wrapped(held)):
+    if (sure and (cue or long > 20) and "," not in last.mask[-2:]) or (
+        long > 50 and _is_wrapped(held)
+    ):
         return True
     opens = first[1].istitle() and engine.is_common(first[1])
     return not opens and (sure or cue or long + len(first[1]) >= len(line.text))
@@ -119,9 +119,9 @@ def _passages(lines: Iterable[str], engine: Engine, most: int) -> Iterator[list[
             if held and line.role != "gap" and not _may_run_on(held, line, engine):
                 yield from _release(held)
             held.append(line)
-            ended = _ENDED.search(line.mask) and not _UNFINISHED.search(line.mask)
+            ended = _ENDED.search(line.mask) and not _UNFINISHED.search(line.mask[-60:])
             small = re.match(r"\W*[a-z]", held[0].mask)
-            prose = not small and re.match(r"(?!#).*\w\W* \W*\w", line.text)  # no heading or word
+            prose = not small and re.match(r"(?!#|.{121}).*\w\W* \W*\w", line.text)
             waits = {"gap": len(held) > 1, "cue": not ended}.get(line.role, prose and not ended)
             if not waits or len(held) >= (most if line.role == "text" else max(most, 50)):
                 yield from _release(held)
@@ -137,8 +137,8 @@ def _sentences(spans: list[Span], language: str) -> list[list[Span]]:
     if re.fullmatch(r'["“„«»(][^"“”„«»()]+[.!?] [^"“”„«»()]+["”“«»)]', mask):
         spans = [Span("mark", spans[0].text), *spans[1:-1], Span("mark", spans[-1].text)]
         mask = _mask(spans)
-    cuts = set()
-    for cell in re.finditer("[^\1]+", mask):
+    cuts = {0, len(mask)}
+    for cell in re.finditer("[^\1]+", mask) if spans[1:] else ():  # one span has no cut
         cuts |= set(cell.span())
         text, end = cell[0].replace("\0", " "), 0
         for sentence in filter(None, map(str.strip, sentencex.segment(code, text))):
@@ -149,9 +149,8 @@ def _sentences(spans: list[Span], language: str) -> list[list[Span]]:
             if last and apart and not short and not _UNFINISHED.search(last[-9:]):
                 cuts.add(cell.start() + len(cell[0][:start].rstrip("\0")))
     starts = accumulate((len(span.text) for span in spans), initial=0)
-    numbers = accumulate(start in cuts for start in starts)
-    groups = groupby(zip(numbers, spans), key=lambda pair: pair[0])
-    return [[span for _, span in group] for _, group in groups]
+    edges = (n for n, start in enumerate(starts) if start in cuts)
+    return [spans[first:last] for first, last in pairwise(edges)]
 
 # %% ../../nbs/toolkit/translator/pasted.ipynb #465929f6
 _RUN = re.compile(r"\s*\0[\s\0]*|^\s+|\s+$")  # marks, with the spaces round them
@@ -159,8 +158,8 @@ _WORD = re.compile(rf"[\u3041-\u9fff]|[^\s{UNSPACED}]*[^\W{UNSPACED}][^\s{UNSPAC
 
 
 def _likeness(words: list[str], phrase: str, expected: list[int], ends: tuple[int, int]) -> float:
-    texts = (text.lower().strip(".,!?") for text in (" ".join(words[slice(*ends)]), phrase))
-    return SequenceMatcher(None, *texts).ratio() - dist(ends, expected) / 15
+    a, b = (text.lower().strip(".,!?") for text in (" ".join(words[slice(*ends)]), phrase))
+    return SequenceMatcher(None, a, b).ratio() ** 2 - dist(ends, expected) / 15
 
 
 class _Layout:
@@ -185,7 +184,8 @@ class _Layout:
         scale = len(words) / max(1, len(_WORD.findall(bare)))
         gaps = [round(len(_WORD.findall(bare[:start])) * scale) for start, _ in self.runs]
         for n, phrase in self.phrases.items():
-            near = range(max(gaps[n] - 8, 0), min(gaps[n + 1] + 8, len(words)) + 1)
+            taken = [gaps[before + 1] for before in self.phrases if before + 1 < n]
+            near = range(max(gaps[n] - 8, 0, *taken), min(gaps[n + 1] + 8, len(words)) + 1)
             windows = (ends for ends in combinations(near, 2) if self.runs[n][0] or not ends[0])
             likeness = partial(_likeness, words, phrase.translation, gaps[n : n + 2])
             gaps[n : n + 2] = max(windows, key=likeness, default=gaps[n : n + 2])
@@ -210,6 +210,7 @@ class _Layout:
                 place = len(output) if a else 0
             elif opens or "\n" in run or not self.mask[a - 1].isalnum() or not gap:
                 place = words[gap].start() if gap < len(words) else len(output)
+                run = run if place else run.lstrip(" ")
             else:  # it clings to the word before it, inside any comma or stop
                 word, run = words[min(gap, len(words)) - 1], run.rstrip()
                 place = word.start() + len(word[0].rstrip(".,;:!?…"))
@@ -227,15 +228,16 @@ def plans(lines: Iterable[str], engine: Engine, most: int, limit: int) -> Iterat
     for passage in _passages(lines, engine, most):
         text = "\n".join(line.text for line in passage if line.spans)
         spans = find_spans(text, engine) if passage[1:] else passage[0].spans
-        layouts = [_Layout(sentence, engine) for sentence in _sentences(spans, engine.src)]
-        long = (layout.sentence.source() for layout in layouts if 4 * len(layout.text) > limit)
+        sentences = _sentences(spans, engine.src)
+        masks = (_mask(sentence) for sentence in sentences if "word" in dict(sentence))
+        long = (re.sub(r"X{41,}|[\0\s]+", " ", mask) for mask in masks if 4 * len(mask) > limit)
         if (size := max(map(len, map(engine.source.encode, long)), default=0)) > limit:
             raise InputError(
                 f"Line {passage[0].number} has {size:,} tokens, and the limit is {limit:,}. "
                 "They are all in one sentence: split it."
             )
-        wordless = not any(layout.sentence.has_words for layout in layouts)
-        if wordless and not re.search(r"\x01.*\x01|\d[.,]\d{3}", passage[0].mask):
+        layouts = [_Layout(sentence, engine) for sentence in sentences]
+        if "word" not in dict(spans) and not re.search(r"\x01.*\x01|\d[.,]\d{3}", passage[0].mask):
             passage, layouts = [line._replace(spans=[]) for line in passage], []
         yield passage, layouts
 

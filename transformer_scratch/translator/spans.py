@@ -40,7 +40,7 @@ class Engine:
     def ids(self) -> Callable[[str], list[int]]:
         """A word's ids, without the task prefix that a model such as T5 puts before any text."""
         prefix = 2 * len(self.source.encode("a")) - len(self.source.encode("a a"))
-        return lru_cache(100_000)(lambda word: self.source.encode(word)[prefix:])
+        return lru_cache(10_000)(lambda word: self.source.encode(word)[prefix:])
 
     def can_spell(self, word: str) -> bool:
         ids = self.ids(word) if word.strip() else []
@@ -75,14 +75,16 @@ def _code(language: str) -> str:
 
 # %% ../../nbs/toolkit/translator/spans.ipynb #ca2e8139
 UNSPACED = "\u3001-\u30ff\u3400-\u9fff\uff01-\uff1f"  # Chinese, Japanese and their punctuation
+HOLE = "\ufffd"  # what a tokenizer writes for a character that it cannot spell
 _MONEY, _HOUR = "[$¢-¥\u20a0-\u20c0]", r"\d\d?(?:[:.]\d\d)?"
 _UNIT = r"(?i:km/h|mph|mcg|[mµkc]?[gml][²³]?|[kmgt]b|[kmg]?hz|k?wh?|oz|lbs?|ft|°[cf]?)(?![\w'’])"
 _NUMBER = rf"""(?P<bound>[<>≤≥≈~±]=?[ ]?)? (?P<plus>(?<![\w.,%)+-])[-−–+])?
     (?P<money>(?:[A-Z]{{1,2}}(?=\$))?{_MONEY}[ ]?)?
-    (?P<digits>\d*[¼-¾⅐-⅞] | \d{{1,3}}(?:[ \xa0\u202f'’]\d{{3}})+(?!\d)(?:[.,]\d+)?
+    (?P<digits>(?:(?<=\+)\d+|\(\d+\)|0\d+)(?:[ -]\d{{2,}})+  # a telephone number
+      | \d*[¼-¾⅐-⅞] | \d{{1,3}}(?:[ \xa0\u202f'’]\d{{3}})+(?!\d)(?:[.,]\d+)?
       | {_HOUR}(?=[-–]{_HOUR}(?![-–.,:]?\d))  # the start of a range, whose end is another number
       | (?:(?<![\w.])\.)?\d+(?:[.,:/x×^–-]\d+)*[⁰¹²³⁴-⁹]*)
-    (?: \s?(?P<half>[aApP]\.?[mM]\b) (?:(?<=\.[mM])\.(?=\s[a-z\d(]|[,;)]))?
+    (?: (?:[ ]o'clock)?\s?(?P<half>[aApP]\.?[mM]\b) (?:(?<=\.[mM])\.(?=\s[a-z\d(]|[,;)]))?
       | (?P<unit>[ \xa0]?(?:{_UNIT}|{_MONEY}(?![ ]?\d)|[%‰]) | (?:k|bn|[A-Z])\b))?"""
 
 _INLINE = "(?i:a|abbr|b|br|c|em|font|i|img|lang|mark|rt|ruby|s|small|span|strong|su[bp]|u)"
@@ -100,13 +102,15 @@ _WALL = r"""</?[A-Za-z!?][^<>]*> | [\t♪♫] | (?<!\S)\||\|(?!\S) | ^\[[^][]+\]
 _FIELD = r"\{(?!\\)(?:[^{}\n]|\{[^{}\n]*\})*\} | (?<!\d)%(?:\(\w+\)|\d\$)?[-+\#\d.]*[a-zA-Z@\d]"
 _INSIDE = rf"""(?!&\#?\w+;|\\n[A-Z\\]|['’]s\b)[^][\s<>"“”„«»()`—|{UNSPACED}{_EMOJI}]"""
 _HINT = rf"""{_FIELD} | :// | @\w | \b[A-Z]:\\ | \\[^\Wnrt] | [\#$][A-Za-z_] | [^\W_](?:_+|=)[^\W_]
-    | [A-Za-z](?:\((?!e?s\))|\+\+|\#) | \w\.[a-z]{{2}}(?<!\d\.[ap]m) | (?<![\w.])/[a-z.]"""
+    | [A-Za-z](?:\((?!e?s\))\S*[),]|\+\+|\#) | \w\.[a-z]{{2}}(?<!\d\.[ap]m) | (?<![\w.])/[a-z.]"""
 _CODE = rf"""``.+?`` | `[^`]+` | <(?P<tag>code|kbd|samp|script|style|pre)\b.*?</(?P=tag)>
     | <\w+(?::/|@)[^\s<>]*> | (?<=[\w,:][ ])<(?!{_INLINE}\b)(?P<name>[A-Za-z]\w*)>(?!.*</(?P=name))
     | &(?:amp|[lg][te]); | \$[^\s\d$][^$]*(?<!\s)\$(?!\w) | (?<!\S)--[a-z][\w-]*
     | (?![*_'‘,;:!?]|\{{\\) (?=(?:{_INSIDE}){{0,64}}?(?={_INSIDE})(?:{_HINT}) | [A-Za-z]+[\d²³₀-₉])
       (?:{_FIELD} | (?<=\w)\([^()]*\) | {_INSIDE})+(?<![.,;:!?'’*_…])  # a word with such a hint"""
 _WORD = rf"(?:[^\W\d_{UNSPACED}]|[\u0300-\u036f\u0900-\u0dff]|{_ENTITY})+ | [\u3041-\u9fff]"
+_TYPED = dict(zip("“”„«»‘’‚−–—…", [*'"""""', *"'''---", "..."]))  # plain punctuation will do
+_PLAIN = r"[A-Za-z]+(?:(?:,? |['-])[A-Za-z]+)*(?<=[a-z])[.?!]?"
 _KINDS = dict(code=_CODE, mark=_MARK, wall=_WALL, number=_NUMBER, word=_WORD, sign=".")
 _SPAN = "|".join(f"(?P<{kind}>{pattern}\n)" for kind, pattern in _KINDS.items())
 
@@ -117,9 +121,6 @@ def _compiled(pattern: str, language: str) -> re.Pattern[str]:
     return re.compile(pattern.replace("<half>", half), re.VERBOSE | re.DOTALL)
 
 # %% ../../nbs/toolkit/translator/spans.ipynb #67cce448
-_TYPED = dict(zip("“”„«»‘’‚–—…", [*'"""""', *"'''--", "..."]))  # plain punctuation will do
-
-
 class Span(NamedTuple):
     kind: str
     text: str
@@ -127,6 +128,8 @@ class Span(NamedTuple):
 
 def find_spans(text: str, engine: Engine) -> list[Span]:
     """The whole of a text, cut into spans."""
+    if re.fullmatch(_PLAIN, text) and engine.can_spell(text):
+        return [Span("word", text)]  # most lines are plain words, and this is quicker
     spans, english, loud = list[Span](), _code(engine.src) == "en", text.isupper()
     for found in _compiled(_SPAN, engine.src).finditer(text):
         kind, part = str(found.lastgroup), found[0]
@@ -153,7 +156,8 @@ def _rewritten(digits: str, language: str, group: str, point: str) -> str:
     whole = rf"[1-9]\d{{0,2}}(?:[{old_group}\s'’]\d{{3}})+|\d+|(?={old_point})"
 
     def written(number: re.Match[str]) -> str:
-        return (re.sub(r"\D", group, number[1]) or "0") + (point + number[2] if number[2] else "")
+        start = re.sub("[.,]" if group else r"\D", group, number[1]) or "0"  # spaces mislead no one
+        return start + (point + number[2] if number[2] else "")
 
     return re.sub(rf"(?<![\d.,:])({whole})(?:{old_point}(\d+))?(?![.,:]?\d)", written, digits)
 
@@ -184,7 +188,9 @@ def _in_words(value: str, code: str) -> set[str]:
 
 # %% ../../nbs/toolkit/translator/spans.ipynb #a83f344c
 _UNTIL = re.compile(rf"\s?(?:[-–]|to|and|or|until|till)\s?({_HOUR}\s?[ap]\.?m)\b", re.IGNORECASE)
-_LABEL = re.compile(r"(?i:\b(?:version|release|section|chapter|figure|table|step|at)|§) ?$")
+_LABEL = r"""(?x) (?i:\b(?:version|release|section|chapter|figure|step|at)|§)[ ]?\0  # \0: a number
+    | ^\W*\0[\d.]+[ ][A-Z] | (?:from|to|and|until)[ ]\0\d\d?\.[03]0\b  # a heading's, or a time"""
+_CURRENCY = r"(?i)^ (dollar|euro|yen)\w{0,2}\b"  # which a model may add to a price's stand-in
 _NAMES = {"$": "dollar", "€": "euro", "£": "pound|pfund|livre", "%": "[cz]ent", "°": "grad|degr"}
 
 
@@ -196,7 +202,7 @@ def _extras(number: re.Match[str]) -> tuple[str, str]:
 
 def _time(text: str) -> str:
     """The time on the 24-hour clock, for a text such as "7:30 p.m."; for any other, nothing."""
-    time = re.match(r"(0?\d|1[0-2])(?:[:.]([0-5]\d))?\s?([ap])\.?m", text.lower())
+    time = re.match(r"(0?\d|1[0-2])(?:[:.]([0-5]\d))?(?: o'clock)?\s?([ap])\.?m", text.lower())
     return f"{int(time[1]) % 12 + 12 * (time[3] == 'p')}:{time[2] or '00'}" if time else ""
 
 
@@ -211,7 +217,7 @@ class _Carried:
 
     def __init__(self, span: Span, engine: Engine, before: str = "", after: str = "") -> None:
         self.text = self.written = span.text
-        self.engine, self.values, self.numbers = engine, set[str](), _compiled(_NUMBER, engine.tgt)
+        self.engine, self.values, self.code = engine, set[str](), _code(engine.tgt)
         self.number = span.kind == "number" and _compiled(_NUMBER, engine.src).match(span.text)
         self.alike = ["Tom", "Boston", "John"] if re.search(r"\w", span.text) else ["+", "&"]
         if self.number or re.search(r"^%.*[dif]$|[{%].*(?i:count|num|total|\bn\b)", span.text):
@@ -228,13 +234,11 @@ class _Carried:
             self.values, self.written, self.alike = {_value(time, src)}, time, [time, "14:30"]
             return
         self.values, self.alike = {_value(digits, src)}, ["14:30"] * (":" in digits) + self.alike
-        if re.search("afternoon|evening|night", before + after) and (
-            late := _time(f"{self.text} pm")
-        ):
+        around, late = f"{before}\0{digits}{after}", _time(f"{self.text} pm")
+        if late and re.search("afternoon|evening|night", around):
             self.values.add(_value(late, src))
-        name = re.search(r"\b([a-z]*[A-Z][A-Za-z]*) $", before)
-        heading = not re.search(r"\w", before) and re.match(" [A-Z]", after)
-        label = heading or _LABEL.search(before) or (name and not self.engine.is_common(name[1]))
+        names = re.findall(r"\b([a-z]*[A-Z][A-Za-z]*) \0\d+\.", around)
+        label = re.search(_LABEL, around) or not all(map(self.engine.is_common, names))
         if not _locale(src) or not _locale(tgt):  # so either mark may be the decimal point
             self.values.add(_value(digits.translate(str.maketrans(".,", ",.")), tgt))
         elif label and not unit and _rewritten(digits, tgt, "", "p") == digits:
@@ -248,21 +252,16 @@ class _Carried:
             return [(*place, self.text) for place in _word_places(self.text, text)]
         (signs, unit), right = _extras(self.number), []
         named = not unit or re.search(_NAMES.get(unit, "(?!)"), text, re.IGNORECASE)
-        for found in self.numbers.finditer(text):
+        for found in _compiled(_NUMBER, self.code).finditer(text):
             alike = _extras(found) == (signs, unit) or (named and _extras(found)[0] == signs)
             value = _value(_time(found[0]) or found["digits"], self.engine.tgt)
             if found[0] == self.text or (alike and value in self.values):  # copied, or translated
                 right.append((*found.span(), self.written if found[0] == self.text else found[0]))
-        code = _code(self.engine.tgt)
-        words = (w for value in self.values for w in _in_words(value, code) if named and not signs)
+        words = (w for v in self.values if named and not signs for w in _in_words(v, self.code))
         spelt = {place for w in words if w in text.lower() for place in _word_places(w, text)}
         return right + [(a, b, text[a:b]) for a, b in sorted(spelt)]
 
 # %% ../../nbs/toolkit/translator/spans.ipynb #1f436368
-HOLE = "\ufffd"  # what a tokenizer writes for a character that it cannot spell
-_CURRENCY = r"(?i)^ (dollar|euro|yen)\w{0,2}\b"  # which a model may add to a price's stand-in
-
-
 class Sentence:
     """One sentence on its way through the model. `carry` sets `translation`, `lost` and `cut`."""
 

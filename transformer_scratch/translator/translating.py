@@ -90,9 +90,9 @@ class Translator:
         save_folder(self, Path(path).expanduser(), weights, overwrite)
 
     @overload
-    def translate(
+    def translate(  # type: ignore[overload-overlap]
         self, sentences: str, beam: int = 5, raw: bool = False, *, cache: bool = True
-    ) -> str: ...  # type: ignore[overload-overlap]
+    ) -> str: ...
     @overload
     def translate(
         self, sentences: Iterable[str], beam: int = 5, raw: bool = False, *, cache: bool = True
