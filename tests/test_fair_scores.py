@@ -90,22 +90,15 @@ def test_named_data_comes_with_the_number_of_sources_that_were_trained_on():
     assert Translator.load("run").evaluate(PAIRS, beam=1)["trained_on"] == 90
 
 
-def test_an_exported_or_fine_tuned_model_still_knows_what_it_was_trained_on():
-    ok("export --model run --format int8 --out small")
-    tuned = train_translator(NEW, init="small", steps=1, device="cpu", **TINY)
-    assert Translator.load("small").evaluate(PAIRS, beam=1)["trained_on"] == 90
+def test_a_fine_tuned_model_knows_what_it_and_its_start_were_trained_on():
+    tuned = train_translator(NEW, init="run", steps=1, device="cpu", **TINY)
     assert tuned.evaluate(PAIRS, beam=1)["trained_on"] == 90 + 54
-
-
-def test_a_model_saved_over_another_does_not_inherit_its_sources():
-    Translator.load(Path(__file__).parent / "fixtures/v1/lstm").save("run")
-    assert Translator.load("run").evaluate(OLD[:3], beam=1)["trained_on"] is None
 
 
 def test_an_older_folder_is_scored_while_its_data_is_unchanged(older):
     assert scores()["loss"] == pytest.approx(read("run/record.json")["test"]["loss"])
-    write_table("exam.tsv", PAIRS)
-    assert scores("--data exam.tsv --split all")["trained_on"] == 90
+    _, out, err = ok("evaluate --model run --beam 1 --data a.tsv --json")
+    assert json.loads(out)["trained_on"] is None and "cannot know" in err
 
 
 @pytest.mark.parametrize(

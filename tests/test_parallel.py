@@ -29,6 +29,7 @@ from safetensors.torch import load_file, save_file
 
 from transformer_scratch import InputError
 from transformer_scratch.data import EncodedPairs
+from transformer_scratch.layers import FeedForward
 from transformer_scratch.masks import PAD
 from transformer_scratch.runs.assembly import new_backward, new_translator
 from transformer_scratch.runs.parallel import World, join_world
@@ -164,6 +165,17 @@ def test_two_processes_train_an_own_model_with_unused_weights(tmp_path):
     assert together(partial(run, tmp_path / "two", recipe, model=WithSpare)) == [0, 0]
     run(tmp_path / "one", replace(recipe, accumulate=2), model=WithSpare)
     assert_close_run(tmp_path / "two", tmp_path / "one")
+
+
+def without_feed_forward(out):
+    FeedForward.forward = lambda self, x: x
+    run(out, tiny(steps=3, evaluations=1))
+
+
+def test_two_processes_train_a_stock_model_whose_edit_leaves_weights_unused(tmp_path):
+    assert together(partial(without_feed_forward, tmp_path)) == [0, 0]
+    bias = load_file(tmp_path / "model.safetensors")["encoder.0.feed_forward.expand.bias"]
+    assert not bias.any()
 
 
 def test_two_killed_processes_resume_exactly(unbroken, tmp_path):

@@ -38,7 +38,7 @@ def test_a_low_rank_record_starts_from_the_factorised_model(again, tmp_path):
     shutil.copytree(tmp_path / "first", tmp_path / "runs/iwslt17-small")
     assert again("low", "--set", "epochs=1") == 0
     new = load_record(tmp_path / "low.json")
-    assert new["ranks"] and new["steps"] == new["steps_per_epoch"]
+    assert new["changes"] and new["steps"] == new["steps_per_epoch"]
 
 
 def test_an_ablations_record_stays_in_its_folder_and_stays_thin(again, tmp_path):

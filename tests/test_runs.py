@@ -35,12 +35,11 @@ from processes import (
 )
 
 from transformer_scratch import InputError, cli
-from transformer_scratch.cli import _train
+from transformer_scratch.cli import commands
 from transformer_scratch.masks import BOS, EOS
-from transformer_scratch.runs import assembly as assembly
-from transformer_scratch.runs import experiments
+from transformer_scratch.runs import assembly, experiments
 from transformer_scratch.runs.records import load_record
-from transformer_scratch.translator import Translator, _workers
+from transformer_scratch.translator import Translator
 from transformer_scratch.translator.evaluation import prediction_scores
 from transformer_scratch.translator.weights import read_tensors
 
@@ -110,13 +109,11 @@ def test_killed_after_step_10_and_resumed_equals_straight_through(settings, tmp_
 
 
 def on_two_threads(function, *args, **options):
-    """With two workers in every validation."""
     torch.set_num_threads(2)
-    _workers._LEAST_WORK = 0
     function(*args, **options)
 
 
-def test_resuming_is_bit_for_bit_when_two_workers_validate(tmp_path):
+def test_resuming_is_bit_for_bit_on_two_threads(tmp_path):
     recipe, out = tiny(width=128, feed_forward=256), tmp_path / "killed"
     assert finish(start(on_two_threads, run, tmp_path / "straight", recipe)) == 0
     killed = start(on_two_threads, signalled, signal.SIGKILL, 8, run, out, recipe)
@@ -211,7 +208,7 @@ def test_killed_during_saves_and_resumed_is_bit_for_bit(kills, whole, unbroken, 
 
 
 def command_without_summary(words, log):
-    _train._sum_up = lambda *_: None  # its figures take longer than the run
+    commands._sum_up = lambda *_: None  # its figures take longer than the run
     command(words, log)
 
 

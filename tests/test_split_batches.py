@@ -9,9 +9,8 @@ from torch.nn.utils import parameters_to_vector
 from torch.testing import assert_close
 
 from transformer_scratch.data import Batch, pad
-from transformer_scratch.layers import FeedForward
 from transformer_scratch.modern import ModernConfig, ModernTransformer
-from transformer_scratch.runs.acceleration import can_split, fused_teacher_forcing, split_backward
+from transformer_scratch.runs.acceleration import fused_teacher_forcing, split_backward
 from transformer_scratch.train import accumulate
 
 pytestmark = pytest.mark.skipif(not torch.backends.openmp.is_available(), reason="needs OpenMP")
@@ -59,11 +58,3 @@ def test_workers_share_the_threads_and_end_with_their_function(model):
     for thread in seen:
         thread.join(60)
         assert not thread.is_alive()
-
-
-def test_a_hook_or_an_edit_that_draws_random_numbers_keeps_the_batch_whole(model, monkeypatch):
-    assert can_split(model)
-    with model.encoder[0].register_forward_hook(lambda *_: None):
-        assert not can_split(model)
-    monkeypatch.setattr(FeedForward, "forward", lambda self, x: x + torch.randn_like(x))
-    assert not can_split(model)

@@ -3,12 +3,17 @@
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
+import tempfile
 import unicodedata
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -16,14 +21,14 @@ import torch
 from processes import TINY, assert_same_run, before_step, contents, tiny, tiny_corpus
 from torch import nn
 
-from transformer_scratch import InputError, Translator, cli, train, train_translator
+from transformer_scratch import InputError, Translator, cli, train_translator
 from transformer_scratch.corpora.grammar import generate
 from transformer_scratch.masks import PAD, padding_mask
 from transformer_scratch.runs import experiments, recipes
 from transformer_scratch.runs.assembly import new_translator
 from transformer_scratch.runs.records import load_record
 from transformer_scratch.transformer import Memory, Seq2Seq, Transformer
-from transformer_scratch.translator import architectures
+from transformer_scratch.translator import architectures, devices
 from transformer_scratch.translator.weights import read_tensors, weights_of
 
 pytestmark = pytest.mark.usefixtures("few_resamples")
@@ -207,15 +212,6 @@ def test_training_goes_through_an_overridden_forward():
     assert fit(model=Scaled, weight_decay=0.0).model.gain != 1
 
 
-def test_training_goes_through_an_edit_of_the_taught_loss(tmp_path, monkeypatch):
-    fit(out=tmp_path / "plain")
-    totals = train.loss_totals
-    monkeypatch.setattr(train, "loss_totals", lambda *a: totals(*a) * torch.tensor([2, 1, 1, 1]))
-    fit(out=tmp_path / "doubled")
-    first = [load_record(tmp_path / name)["curve"]["loss"][0] for name in ("plain", "doubled")]
-    assert first[1] == pytest.approx(2 * first[0], rel=1e-3)
-
-
 @pytest.mark.parametrize("options", [{"model": Scaled}, {"r_drop": 1.0}], ids=["own", "r-drop"])
 def test_tokens_are_counted_exactly_under_bfloat16(options, tmp_path, monkeypatch):
     monkeypatch.setattr("transformer_scratch.runs.assembly.has_bfloat16", lambda device: True)
@@ -281,7 +277,7 @@ def unusual(tmp_path, monkeypatch):
     fit(table, out="straight", **options)
     stopped(2, fit, "pairs.tsv", out="run", **options)
     monkeypatch.setitem(recipes.RECIPES, "base", recipes.get_recipe("base", clip=7.0, heads=1))
-    monkeypatch.setattr("transformer_scratch.cli._train._sum_up", lambda *_: None)
+    monkeypatch.setattr("transformer_scratch.cli.commands._sum_up", lambda *_: None)
     return tmp_path / "run", tmp_path / "straight"
 
 
@@ -341,7 +337,6 @@ def state():
         "threads": (torch.get_num_threads(), threading.enumerate()),
         "signals": [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)],
         "precision": torch.get_float32_matmul_precision(),
-        "kernels": torch.backends.cuda.cudnn_sdp_enabled(),
         "gradients": torch.is_grad_enabled(),
         "start method": multiprocessing.get_start_method(allow_none=True),
     }
@@ -366,3 +361,88 @@ def test_a_stopped_run_gives_the_random_state_back_too(tmp_path):
     stopped(2, fit, out=tmp_path)
     assert torch.equal(torch.get_rng_state(), before[0]) and random.getstate() == before[1]
     assert Translator.load(tmp_path).model.config.width == 16
+
+
+def test_a_run_without_a_folder_keeps_its_checkpoint_only_if_stopped(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    straight = fit()
+    assert not list(tmp_path.glob("run-*"))
+    stopped(2, fit)
+    (out,) = re.findall(r"out='(.*)', resume=True", capsys.readouterr().err)
+    assert same_weights(fit(out=out, resume=True), straight)
+
+
+def test_calls_in_threads_give_the_weights_that_each_gives_alone():
+    def seeded(seed):
+        return fit(seed=seed, workers=1)
+
+    alone = [seeded(0), seeded(1)]
+    before = torch.get_rng_state(), random.getstate()
+    with ThreadPoolExecutor(2) as threads:
+        assert all(map(same_weights, threads.map(seeded, (0, 1)), alone))
+    assert torch.equal(torch.get_rng_state(), before[0]) and random.getstate() == before[1]
+
+
+def test_numpy_numbers_serve_as_pythons(tmp_path):
+    plain = dict(seed=3, steps=2, width=8, held_out=5, lr=0.5, pre_norm=False)
+    as_numpy = {name: np.array(value)[()] for name, value in plain.items()}
+    assert same_weights(fit(out=tmp_path, **as_numpy), fit(**plain))
+    assert load_record(tmp_path)["seed"] == 3
+
+
+def test_files_that_drift_are_refused_unless_trusted_and_then_resume(tmp_path):
+    lengths = random.Random(0).choices(range(1, 30), k=600)
+    sides = [[f"{n} " + "word " * length for n, length in enumerate(lengths)] for _ in "ab"]
+    del sides[0][-1], sides[1][100]
+    files = dict(src_file=tmp_path / "a.en", tgt_file=tmp_path / "a.de")
+    for file, lines in zip(files.values(), sides):
+        file.write_text("\n".join(lines))
+    with pytest.raises(InputError, match="trust_alignment=True"):
+        fit(None, **files)
+    stopped(2, fit, None, **files, trust_alignment=True, held_out=2, out=tmp_path / "run")
+    train_translator(out=tmp_path / "run", resume=True, **QUIET)
+    assert load_record(tmp_path / "run")["steps"] == 4
+
+
+@pytest.mark.parametrize("start", ["imported", "word"])
+def test_fine_tuning_on_letters_that_the_model_cannot_write_is_refused(start, tmp_path, capsys):
+    if start == "word":
+        fit(out=(init := tmp_path / "start"))
+    else:
+        init = Path(__file__).parent / "fixtures/imported/t5"
+    pairs = [(f"house {n}", "der") for n in range(60)]
+    czech = [(source, "řeka běží") for source, _ in pairs]
+    with pytest.raises(InputError, match="cannot write .*ě ř ž, which 54 of the targets"):
+        fit(czech, init=init, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+    corpus = replace(tiny_corpus(), train=[*pairs, ("river", "der ř")])
+    new_translator(tiny(init=init), corpus)
+    assert "cannot write ř, which 1 of" in capsys.readouterr().err
+
+
+# Devices
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """PyTorch finds a GPU, on which a first sum does whatever the test says."""
+    ones, gpu = torch.ones, Mock(return_value=torch.ones(1))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", lambda *a, **k: gpu() if "device" in k else ones(*a, **k))
+    devices._gpu_works.cache_clear()
+    yield gpu
+    devices._gpu_works.cache_clear()
+
+
+def test_auto_takes_a_gpu_that_works(gpu, capsys):
+    assert devices.pick_device().type == "cuda" and not capsys.readouterr().err
+
+
+def test_auto_passes_over_a_gpu_that_this_build_cannot_use_and_says_so_once(gpu, capsys):
+    gpu.side_effect = RuntimeError("CUDA error: no kernel image is available\nMore advice")
+    assert devices.pick_device("cpu").type == "cpu" and not gpu.called
+    assert [devices.pick_device("auto").type for _ in range(2)] == ["cpu", "cpu"]
+    (said,) = capsys.readouterr().err.splitlines()
+    assert "no kernel image" in said and "CPU" in said
+    with pytest.raises(InputError, match="Use the device cpu"):
+        devices.pick_device("cuda")

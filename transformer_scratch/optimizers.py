@@ -155,10 +155,12 @@ class WeightAverage:
     def __init__(self, model: Seq2Seq, decay: float, twin: Seq2Seq | None = None) -> None:
         twin = copy.deepcopy(model) if twin is None else twin  # the copy, if the caller has one
         self.model, self.decay = twin.requires_grad_(False), decay
-        self._own: list[Tensor] = list(self.model.parameters())
-        self._followed: list[Tensor] = list(model.parameters())
+        self._followed = model
 
     @torch.no_grad()
     def update(self, step: int) -> None:
         """Take in the weights after update number `step`. Early weights are soon forgotten."""
-        torch._foreach_lerp_(self._own, self._followed, 1 - min(self.decay, step / (step + 9)))
+        own, latest = list(self.model.parameters()), list(self._followed.parameters())
+        torch._foreach_lerp_(own, latest, 1 - min(self.decay, step / (step + 9)))  # type: ignore[arg-type]
+        for buffer, newest in zip(self.model.buffers(), self._followed.buffers()):
+            buffer.copy_(newest)  # what is not learned, such as a count, is not averaged

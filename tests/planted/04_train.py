@@ -1,7 +1,8 @@
 """Wrong edits that the chapter on training must notice: see tests/planting.py."""
 
 EDITS = {
-    "loss_totals": [("(1 - smoothing) * -chosen", "-chosen"), ("!= PAD", ">= PAD")],
+    "cross_entropy": [("-log_probs", "log_probs")],
+    "loss_totals": [("(1 - smoothing) * plain", "plain"), ("!= PAD", ">= PAD")],
     "Scores.from_totals": [("right / tokens", "right")],
     "teacher_forcing": [("batch.labels", "batch.inputs")],
     "inverse_sqrt_decay": [("math.sqrt(warmup / step)", "warmup / step")],

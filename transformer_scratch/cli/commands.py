@@ -26,7 +26,7 @@ from .. import InputError, __version__, metrics, notice
 from . import flags
 from .flags import flag, print_comparison, print_scores, quoted
 from ..corpora import files
-from ..runs import advice, recipes
+from ..runs import recipes, scoring
 from ..translator.exports import FORMATS, export_model
 from ..translator.storage import write_atomically
 
@@ -146,7 +146,7 @@ def _score(
     scores = metrics.score(hypotheses, references, **options)
     about = {"sentences": len(hypotheses), "signature": metrics.signature(len(refs), **options)}
     print_scores(scores | about, as_json)
-    advice.advise([hypotheses], references, scores["bleu"], **options)
+    scoring.advise([hypotheses], references, scores["bleu"], **options)
 
 # %% ../../nbs/toolkit/cli/commands.ipynb #fc988778
 @app.command("compare")
@@ -179,10 +179,10 @@ def _compare(
     elif paths and len(paths) == 3 and not models and where == Where(encoding=encoding):
         references, a, b = _aligned(paths, encoding)
         splitter = tokenize or metrics.pick_tokenize(references)
-        result = advice.paired_test(a, b, references, tokenize=splitter, lowercase=lowercase)
+        result = scoring.paired_test(a, b, references, tokenize=splitter, lowercase=lowercase)
         result |= {key: {"file": file, **result[key]} for key, file in zip("ab", paths[1:])}
         print_comparison(result, (paths[1], paths[2]), as_json)
-        advice.advise_on_size(len(references), "")
+        scoring.advise_on_size(len(references), "")
     else:
         raise InputError(
             "Give three files, REF HYP_A HYP_B, or else --models DIR_A DIR_B. "
@@ -212,7 +212,7 @@ def _data(
 
 
 def _overview(facts: dict[str, Any]) -> Iterator[str]:
-    from transformer_scratch.runs.process import corpus_title
+    from transformer_scratch.runs.records import corpus_title
 
     def counts(key: str) -> str:
         return ", ".join(f"{name} {count:,}" for name, count in facts[key].items())
@@ -282,7 +282,7 @@ def _default_out(
 
 def _sum_up(out: Path, corpus: Any, record: dict[str, Any]) -> None:
     from transformer_scratch.figures.report import write_report
-    from transformer_scratch.runs.process import corpus_title
+    from transformer_scratch.runs.records import corpus_title
     from transformer_scratch.translator import Translator
 
     translator, test = Translator.load(out), record["test"]

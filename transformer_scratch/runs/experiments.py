@@ -6,10 +6,13 @@
 __all__ = ['run_experiment']
 
 # %% ../../nbs/toolkit/runs/experiments.ipynb #65954629
+import copy
 import math
+import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,49 +20,31 @@ from typing import Any
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
-from .. import InputError
+from .. import InputError, notice
 from ..corpora import PROBES
 from ..data import Batch, Corpus
 from ..masks import UNK
-from .advice import paired_test
-from transformer_scratch.runs.assembly import (
-    TrainingData,
-    _Average,
-    _twin,
-    new_backward,
-    new_optimizer,
-    new_translator,
-)
-from transformer_scratch.runs.checkpoints import (
-    _restore_model_file,
-    deferred_stop,
-    load_checkpoint,
-    save_checkpoint,
-    seed_step,
-)
+from ..optimizers import WeightAverage
+from . import assembly, checkpoints, records
+from .checkpoints import load_checkpoint, save_checkpoint, seed_step
 from .parallel import World, join_world
-from .process import Display, announce, borrowed_process, seed_the_others
 from .recipes import Recipe
-from .records import History, environment, load_record
-from .run_data import Where, note_paths
-from .run_folder import claim, identify, require_same_model
-from .scoring import keep_pairs
+from .records import History, load_record
+from .run_data import Where, keep_pairs, note_paths
+from .scoring import paired_test
+from ..significance import bleu_interval
 from ..train import inverse_sqrt_decay, linear_decay, train
 from ..transformer import Seq2Seq, count_parameters
+from ..translator import architectures, evaluation
 from ..translator.architectures import Maker, model_spec, own_name
 from ..translator.devices import pick_device
-from transformer_scratch.translator.evaluation import (
-    _bleu,
-    evaluate,
-    prediction_scores,
-    validate,
-    within_limit,
-)
+from ..translator.evaluation import evaluate, validate
 from ..translator.folder import digests, write_digests, write_folder
 from ..translator.storage import read_json, write_atomically, write_json
 from ..translator.translating import Translator
-from ..translator.weights import set_weights, weights_of
+from ..translator.weights import set_weights, stored_tensors, weights_of
 
 # %% ../../nbs/toolkit/runs/experiments.ipynb #b826c84a
 class _Pace:
@@ -90,11 +75,6 @@ class _Pace:
         return crossed or any(period and step % period == 0 for period in periods)
 
 # %% ../../nbs/toolkit/runs/experiments.ipynb #e10418de
-def _seed(seed: int, step: int, rank: int = 0) -> None:
-    seed_step(seed, step, rank)
-    seed_the_others(torch.initial_seed())
-
-
 class _Run:
     """The parts of one run, put back as they were if its folder holds a checkpoint."""
 
@@ -108,47 +88,42 @@ class _Run:
         world: World,
         make: Maker | None,
     ) -> None:
-        self.recipe, self.out, self.seed, self.world = recipe, out, seed, world
+        self.recipe, self.out, self.seed, self.world, self.make = recipe, out, seed, world, make
         self.checkpoint = out / "checkpoint.safetensors"
-        resuming = world.share(self.checkpoint.exists())
-        _seed(seed, 0)
-        self.best = _stored(out, make) if resuming else new_translator(recipe, corpus, make, device)
-        self.best.length_offset, self.own = recipe.length_offset, _name_if_own(self.best)
-        self.model = self._copy(make).to(device)
-        twin = self._copy(make).to(device) if recipe.average else None
-        self.average = None if twin is None else _Average(self.model, recipe.average, twin)
-        self.current = replace(self.best, model=self.average.model if self.average else self.model)
-        self.models = {"model": self.model, "best": self.best.model}
-        self.models |= {"average": self.average.model} if self.average else {}
-        self.optimizer = new_optimizer(recipe, self.model)
+        seed_step(seed, 0)
+        if resuming := world.share(self.checkpoint.exists()):
+            self.best = Translator.load(out, model=make)
+        else:
+            self.best = assembly.new_translator(recipe, corpus, make, device)
+        self.model = self._copy().to(device)
+        self.models, self.average = {"model": self.model, "best": self.best.model}, None
+        if recipe.average:
+            self.models["average"] = self._copy().to(device)
+            self.average = WeightAverage(self.model, recipe.average, self.models["average"])
+        self.current = replace(self.best, model=self.models.get("average", self.model))
+        self.optimizer = assembly.new_optimizer(recipe, self.model)
         progress = load_checkpoint(self.checkpoint, self.models, self.optimizer) if resuming else {}
         self.history = History(**progress)
-        self.data = TrainingData(recipe, corpus, self.best, seed, world)
-        self.valid = within_limit(self.best, corpus.valid[: recipe.valid_pairs], "valid")
-        self.test = within_limit(self.best, corpus.test, "test")
+        self.data = assembly.TrainingData(recipe, corpus, self.best, seed, world)
+        self.valid = evaluation.within_limit(self.best, corpus.valid[: recipe.valid_pairs], "valid")
+        self.test = evaluation.within_limit(self.best, corpus.test, "test")
         self.pace = _Pace(recipe, self.history, self.data.steps_per_epoch)
 
-    def _copy(self, make: Maker | None) -> Seq2Seq:
-        _seed(self.seed, 0)  # in case it draws numbers that are not saved
-        return _twin(self.best.model, make)
+    def _copy(self) -> Seq2Seq:
+        """Another model with the weights of `best`."""
+        if self.make is None:
+            return copy.deepcopy(self.best.model)
+        seed_step(self.seed, 0)  # in case it draws numbers that are not saved
+        twin = architectures.build_model(model_spec(model := self.best.model), self.make)
+        if any(weight.requires_grad for weight in set(twin.parameters()) & set(model.parameters())):
+            raise InputError("model= must make new weights at each call, and made the same twice.")
+        set_weights(twin, stored_tensors(model))
+        return twin
 
 # %% ../../nbs/toolkit/runs/experiments.ipynb #d54d70e0
-def _name_if_own(translator: Translator) -> str | None:
-    spec = model_spec(translator.model)
-    return own_name(spec) if spec["architecture"] == "own" else None
-
-
-def _stored(out: Path, make: Maker | None) -> Translator:
-    """The translator in a run's folder, if `make` makes the model that the run was training."""
-    translator = Translator.load(out, model=make)  # which refuses the wrong one for an own model
-    if make and read_json(out / "config.json")["architecture"] != "own":
-        require_same_model(out, None, _name_if_own(translator))
-    return translator
-
-# %% ../../nbs/toolkit/runs/experiments.ipynb #34cc18da
 def _require_sound(run: _Run) -> None:
-    scores = prediction_scores(replace(run.current, model=run.model), run.valid[:8])
-    if not math.isfinite(scores["loss"]):
+    latest = replace(run.current, model=run.model)
+    if not math.isfinite(evaluation.prediction_scores(latest, run.valid[:8])["loss"]):
         raise InputError("The loss became NaN or infinite. Lower the rate, lr.")
 
 
@@ -168,7 +143,7 @@ def _save(run: _Run) -> None:
     if run.history.best is None:  # nothing validated yet, so the latest weights stand in
         set_weights(run.best.model, weights_of(run.current.model))
     try:
-        write_folder(run.best, run.out, None)
+        write_folder(run.best, run.out)
     except OSError as error:  # the tokenizers pass through the system's temporary folder
         raise InputError(f"Cannot write a temporary file: {error.strerror}.") from error
     save_checkpoint(run.checkpoint, run.models, run.optimizer, vars(run.history))
@@ -176,24 +151,17 @@ def _save(run: _Run) -> None:
 # %% ../../nbs/toolkit/runs/experiments.ipynb #3dbd0870
 def _batches(run: _Run) -> Iterator[list[Batch]]:
     while run.pace.done() < 1:
-        _seed(run.seed, run.history.step + 1, run.world.rank)
+        seed_step(run.seed, run.history.step + 1, run.world.rank)
         yield run.data.batches(run.history.step + 1)
 
 
 def _updates(run: _Run) -> Iterator[bool]:
     """Train to the end. After each update, yield whether it is time to validate."""
-    history, before = run.history, run.pace.done()
-    backward = new_backward(run.recipe, run.model, run.world, own=bool(run.own))
+    history, before, own = run.history, run.pace.done(), run.make is not None
+    backward = assembly.new_backward(run.recipe, run.model, run.world, own=own, past=history)
+    options: dict = dict(backward=backward, clip=run.recipe.clip, first_step=history.step + 1)
     started = time.perf_counter() - history.seconds
-    for scores in train(
-        run.model,
-        run.optimizer,
-        _batches(run),
-        run.pace.rate,
-        backward=backward,
-        clip=run.recipe.clip,
-        first_step=history.step + 1,
-    ):
+    for scores in train(run.model, run.optimizer, _batches(run), run.pace.rate, **options):
         history.add(scores)
         history.seconds = run.world.share(time.perf_counter() - started)
         if run.average:
@@ -202,17 +170,41 @@ def _updates(run: _Run) -> Iterator[bool]:
         before = run.pace.done()
 
 # %% ../../nbs/toolkit/runs/experiments.ipynb #1380ea57
-def _fit(run: _Run, display: Display) -> None:
+class _Bar(tqdm):
+    monitor_interval = 0  # or tqdm would leave a thread running
+    _lock = threading.RLock()  # its own lock would fix multiprocessing's start method
+
+
+def _announce(run: _Run, corpus: Corpus, show: bool) -> _Bar:
+    """Say what is about to be trained, and return the progress bar."""
+    size, title = sum(count_parameters(run.model).values()), records.corpus_title(vars(corpus))
+    device, step, done = run.model.output.weight.device.type, run.history.step, run.pace.done()
+    if show:
+        notice(f"Training {size:,} parameters on {len(run.data):,} pairs of {title}, on {device}.")
+    if show and run.data.too_long:
+        limit = f"max_length={run.recipe.max_length}"
+        notice(f"{run.data.too_long:,} pairs have more than {limit} tokens and are left out.")
+    if show and step:
+        notice(f"Resuming after step {step}, with {done:.0%} done.")
+    looks = "{percentage:3.0f}% |{bar}| {elapsed}<{remaining}{postfix}"
+    pace = dict(mininterval=0.2 if sys.stderr.isatty() else 10, miniters=0, smoothing=0.05)
+    return _Bar(total=1.0, initial=done, bar_format=looks, disable=not show, **pace)
+
+
+def _fit(run: _Run, bar: _Bar) -> None:
     """Run the updates, with validation, checkpoints and a clean stop."""
     history, every, leader = run.history, run.recipe.checkpoint_every, run.world.rank == 0
     if leader and run.recipe.evaluate_epochs and history.step == 0:
         _validate(run)
     saved = time.monotonic()
-    with deferred_stop() as heard:
+    with checkpoints.deferred_stop() as heard:
         for due in _updates(run):
-            display.updated(history.step, history.losses[-1], run.pace.done())
-            if leader and due:
-                display.validated(history.step, _validate(run))
+            bar.set_postfix_str(f"step {history.step}, loss {history.losses[-1]:.2f}", False)
+            bar.update(run.pace.done() - bar.n)
+            if leader and due and (scores := _validate(run)) and not bar.disable:
+                bar.clear()
+                found = f"BLEU {100 * scores['bleu']:.1f}, perplexity {scores['perplexity']:.2f}"
+                notice(f"Step {history.step}: validation {found}")
             stop = max(run.world.gather(heard[:1]))  # a signal that any process has heard
             periodic = history.step % every == 0 if every else time.monotonic() - saved > 60
             if leader and (periodic or stop or run.pace.done() == 1):
@@ -226,95 +218,80 @@ def _fit(run: _Run, display: Display) -> None:
         raise KeyboardInterrupt(heard[0])
 
 # %% ../../nbs/toolkit/runs/experiments.ipynb #22f3a24d
-def _unknown_rate(run: _Run) -> float:
-    """The share of the validation targets' tokens that are <UNK>."""
-    rows = run.best.target_tokenizer.encode_all([target for _, target in run.valid])
-    return sum(ids.count(UNK) for ids in rows) / max(1, sum(map(len, rows)))
-
-
-def _scoring(run: _Run) -> dict[str, Any]:
-    return {"tokenize": run.best.tokenize, "lowercase": run.best.lowercase}
-
-
-def _best_interval(run: _Run) -> list[float]:
-    """The interval of the best model's validation BLEU."""
-    hypotheses = run.best.translate([source for source, _ in run.valid], beam=1, raw=True)
-    return _bleu(hypotheses, run.valid, _scoring(run))["bleu_interval"]
-
-# %% ../../nbs/toolkit/runs/experiments.ipynb #5d5ea6a7
-def _translate_before(run: _Run) -> None:
-    sources = [source for source, _ in run.test]
-    translations = run.current.translate(sources, run.recipe.beam, raw=True)
-    write_json(run.out / "before.json", {"translations": translations})
-
-
-def _before(run: _Run, after: list[str]) -> dict[str, Any] | None:
-    """The starting model's BLEU on the test split, and the p-value of the change since."""
-    if not (run.out / "before.json").exists():
-        return None
-    before = read_json(run.out / "before.json").get("translations", [])
-    test = paired_test(before, after, [target for _, target in run.test], **_scoring(run))
-    return test["a"] | {"p_value": test["p_value"]}
-
-# %% ../../nbs/toolkit/runs/experiments.ipynb #b0414891
 def _finish(run: _Run, identity: dict[str, Any], device: torch.device) -> dict[str, Any]:
     """Test the best model, and write its translations and the record."""
-    best, history, recipe = run.best, run.history, run.recipe
+    best, history, recipe, before = run.best, run.history, run.recipe, None
     best.model.to(device)
     test, hypotheses = evaluate(best, run.test, recipe.beam, free=recipe.free_running)
     write_atomically(run.out / "test.hyp.txt", "".join(f"{line}\n" for line in hypotheses).encode())
+    scoring: dict[str, Any] = {"tokenize": best.tokenize, "lowercase": best.lowercase}
+    if (run.out / "before.json").exists():
+        first = read_json(run.out / "before.json").get("translations", [])
+        paired = paired_test(first, hypotheses, [target for _, target in run.test], **scoring)
+        before = paired["a"] | {"p_value": paired["p_value"]}
+    sources, targets = zip(*run.valid)
+    valid = bleu_interval(best.translate(sources, 1, raw=True), [[t] for t in targets], **scoring)
+    ids = [token for row in best.target_tokenizer.encode_all(targets) for token in row]
     probes = PROBES if (best.src, best.tgt) == ("en", "it") else ()
     outcome = {
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "parameters": count_parameters(best.model),
         "pairs": len(run.data),
-        "unknown_rate": _unknown_rate(run),
+        "unknown_rate": ids.count(UNK) / max(1, len(ids)),
         "steps": history.step,
         "steps_per_epoch": run.data.steps_per_epoch,
         "tokens": sum(history.tokens),
         "seconds": history.seconds,
-        "best": {**(history.best or {}), "bleu_interval": _best_interval(run)},
+        "best": {**(history.best or {}), "bleu_interval": [valid.low, valid.high]},
         "test": test,
-        "before": _before(run, hypotheses),
+        "before": before,
         "probes": list(zip(probes, best.translate(probes, recipe.beam, raw=True))),
         "evaluations": history.evaluations,
         "curve": history.curve(),
     }
-    record = identity | environment(device) | model_spec(best.model) | outcome
+    record = identity | records.environment(device) | model_spec(best.model) | outcome
     write_json(run.out / "record.json", record)
     return load_record(run.out)
 
-# %% ../../nbs/toolkit/runs/experiments.ipynb #4f1eee2b
-#| code-fold: true
-#| code-summary: "Before the first step"
+# %% ../../nbs/toolkit/runs/experiments.ipynb #5d5ea6a7
+def _require_same_model(out: Path, make: Maker | None) -> None:
+    """Refuse to resume with another model than the run's."""
+    own = read_json(out / "run.json").get("own_model") if (out / "run.json").exists() else None
+    if own and make is None:
+        call = f"train_translator(out={str(out)!r}, resume=True, model=...)"
+        raise InputError(f"The model in {out} is your own {own}. In Python, call {call}")
+    if make and (out / "config.json").exists():
+        made = Translator.load(out, model=make).model  # which refuses another own model
+        if not architectures.is_described(made, read_json(out / "config.json")):
+            now = own_name(model_spec(made))
+            raise InputError(f"Cannot resume {out} with {now}: its model is the stock one.")
+
+
 def _open(out: Path, make: Maker | None, world: World) -> bool:
     """Whether the run in `out` has finished. Its model file is mended first, if it needs it."""
     finished, checkpoint = (out / "record.json").exists(), out / "checkpoint.safetensors"
     if world.rank == 0 and checkpoint.exists():
-        _restore_model_file(checkpoint, out / "model.safetensors", only_if_unreadable=finished)
+        checkpoints.restore_model_file(checkpoint, only_if_unreadable=finished)
     finished = world.share(finished)
-    if make is None and (out / "run.json").exists():
-        require_same_model(out, read_json(out / "run.json").get("own_model"), None)
-    elif finished:
-        _stored(out, make)
+    _require_same_model(out, make)
     return finished
 
 
 def _begin(run: _Run, corpus: Corpus, identity: dict[str, Any], where: Where | None) -> None:
     """Write what is known about a run before its first step."""
-    out, known = run.out, run.best.trained_on
-    if not run.history.step and (out / "run.json").exists():
-        require_same_model(out, read_json(out / "run.json").get("own_model"), run.own)
-    write_json(out / "run.json", identity | {"own_model": run.own})
-    note_paths(out, where, corpus, run.recipe.init)
-    keep_pairs(out, corpus)
-    ours = digests(run.data._sources(corpus))
+    own = own_name(model_spec(run.best.model)) if run.make else None
+    write_json(run.out / "run.json", identity | {"own_model": own})
+    note_paths(run.out, where, corpus, run.recipe.init)
+    keep_pairs(run.out, corpus)
+    ours, known = digests(corpus.train[row][0] for row in run.data.rows), run.best.trained_on
     run.best.trained_on = np.unique(ours) if known is None else np.union1d(known, ours)
-    write_digests(out, run.best.trained_on)
+    write_digests(run.out, run.best.trained_on)
     if run.recipe.init and not run.history.step:
-        _translate_before(run)
+        sources = [source for source, _ in run.test]
+        before = run.current.translate(sources, run.recipe.beam, raw=True)
+        write_json(run.out / "before.json", {"translations": before})
 
-# %% ../../nbs/toolkit/runs/experiments.ipynb #81034dc4
+# %% ../../nbs/toolkit/runs/experiments.ipynb #b0414891
 def run_experiment(
     recipe: Recipe,
     corpus: Corpus,
@@ -325,31 +302,28 @@ def run_experiment(
     device: str = "auto",
     progress: bool = True,
     model: Maker | None = None,
-    _where: Where | None = None,
+    where: Where | None = None,
 ) -> dict[str, Any] | None:
     """Train by `recipe` into the folder `out`, test the best model, and return the record.
 
     Ctrl-C and SIGTERM save a checkpoint, then raise KeyboardInterrupt. Resuming a finished run
     changes nothing. Under `torchrun` the first process returns the record, and the others None.
-    `model` makes a model of one's own from a config.
+    `model` makes a model of one's own from a config. `where` says where the corpus was read.
     """
     out, chosen = Path(out), pick_device(device)
-    with borrowed_process(), ExitStack() as held:
+    with checkpoints.borrowed_process(), ExitStack() as held:
         with join_world(chosen) as world:
-            identity, leader = identify(recipe, corpus, seed, world), world.rank == 0
-            held.enter_context(claim(out, identity, resume, world))
+            identity, leader = records.identify(recipe, corpus, seed, world), world.rank == 0
+            held.enter_context(records.claim(out, identity, resume, world))
             if _open(out, model, world):
                 return load_record(out) if leader else None
-            run, show = _Run(recipe, corpus, out, seed, chosen, world, model), progress and leader
+            run = _Run(recipe, corpus, out, seed, chosen, world, model)
             if leader:
-                _begin(run, corpus, identity, _where)
-            if show:
-                size = sum(count_parameters(run.model).values())
-                announce(identity, size, len(run.data), run.data.too_long, chosen.type)
-            with closing(Display(run.history.step, run.pace.done(), show)) as display:
-                try:
-                    _fit(run, display)
-                except InputError as error:
-                    kept = f" The last good checkpoint is kept in {out}." * run.checkpoint.exists()
-                    raise InputError(f"After step {run.history.step}: {error}{kept}") from error
+                _begin(run, corpus, identity, where)
+            try:
+                with _announce(run, corpus, progress and leader) as bar:
+                    _fit(run, bar)
+            except InputError as error:
+                kept = f" The last good checkpoint is kept in {out}." * run.checkpoint.exists()
+                raise InputError(f"After step {run.history.step}: {error}{kept}") from error
         return _finish(run, identity, chosen) if leader else None

@@ -81,15 +81,13 @@ class _Objective(nn.Module):
         self.model, self.loss = model, loss
 
     def forward(self, source: Tensor, target: Tensor) -> Tensor:
-        return self.loss(self.model, Batch(source, target))
+        every_weight = sum(weight.flatten()[:0].sum() for weight in self.parameters())  # 0
+        return self.loss(self.model, Batch(source, target)) + every_weight
 
 # %% ../../nbs/toolkit/runs/parallel.ipynb #78f03170
-def distributed_backward(model: Seq2Seq, loss: Loss, *, unused: bool = False) -> Backward:
-    """`accumulate` across processes: each brings its own batches, and all get the whole sum.
-
-    `unused` allows for weights that take no part in the loss, at the cost of looking for them.
-    """
-    objective = DistributedDataParallel(_Objective(model, loss), find_unused_parameters=unused)
+def distributed_backward(model: Seq2Seq, loss: Loss) -> Backward:
+    """`accumulate` across processes: each brings its own batches, and all get the whole sum."""
+    objective = DistributedDataParallel(_Objective(model, loss))
     objective.broadcast_buffers = False  # each process keeps its own, and rank 0's are saved
     device = model.output.weight.device
     nothing = Batch(torch.tensor([[EOS]]), torch.tensor([[BOS, PAD]]))  # for a process left without

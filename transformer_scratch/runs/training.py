@@ -7,19 +7,21 @@ __all__ = ['Plan', 'plan_run', 'carry_out', 'train_translator']
 
 # %% ../../nbs/toolkit/runs/training.ipynb #5562163b
 import os
+import shutil
 import tempfile
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .. import InputError, argument, notice
-from .advice import advise_on_size
-from .process import borrowed_process
-from .recipes import Recipe, _changed, get_recipe
+from .recipes import Recipe, get_recipe
+from .records import check_place, stored_run
 from .run_data import Where, noted_paths, read_again, read_corpus
-from .run_folder import check_place, require_same_model, stored_run
+from .scoring import advise_on_size
 
 if TYPE_CHECKING:  # these import PyTorch
     from transformer_scratch.data import Corpus, Pair
@@ -44,12 +46,10 @@ def _processes() -> int:
 
 
 def _choose(recipe: str | Recipe | None, settings: dict[str, Any], own_model: bool) -> Recipe:
-    if isinstance(recipe, Recipe):
-        return _changed(recipe, settings)
     if not (recipe or own_model or settings.get("init")):
         with suppress(InputError):
             return get_recipe("laptop", **settings)
-    return get_recipe(str(recipe or "quick"), **settings)
+    return get_recipe(recipe or "quick", **settings)
 
 
 def plan_run(
@@ -77,34 +77,44 @@ def plan_run(
     return Plan(chosen, where, out, seed or 0, stored, resume)
 
 # %% ../../nbs/toolkit/runs/training.ipynb #6903683e
-def _read(plan: Plan, model: Any) -> tuple["Corpus", Where]:
-    from transformer_scratch.translator.translating import Translator
-
-    if plan.stored:
-        if model is None:
-            require_same_model(plan.out, plan.stored.get("own_model"), None)
-        return read_again(plan.where, plan.out, plan.stored["data"])
-    start = Translator.load(plan.recipe.init, model=model) if plan.recipe.init else None
-    return read_corpus(plan.where, (start.src, start.tgt) if start else None), plan.where
-
-
 def carry_out(
     plan: Plan, device: str, model: Any = None, progress: bool = True
 ) -> tuple[dict[str, Any] | None, "Corpus"]:
     """Read the data and make the run. Under `torchrun`, only the first process gets the record."""
     from transformer_scratch.runs.experiments import run_experiment
     from transformer_scratch.translator.devices import pick_device
+    from transformer_scratch.translator.translating import Translator
 
     pick_device(device)
-    corpus, where = _read(plan, model)
+    if plan.stored:
+        corpus, where = read_again(plan.where, plan.out, plan.stored["data"])
+    else:
+        start = Translator.load(plan.recipe.init, model=model) if plan.recipe.init else None
+        corpus = read_corpus(where := plan.where, (start.src, start.tgt) if start else None)
     if corpus.test and os.environ.get("RANK", "0") == "0":
         way_out = f": {argument('held_out')} sets the size of a split that is cut from your data"
         advise_on_size(len(corpus.test), "" if corpus is where.data else way_out)
-    options = {"seed": plan.seed, "resume": plan.resume, "device": device, "progress": progress}
-    record = run_experiment(plan.recipe, corpus, plan.out, model=model, _where=where, **options)  # type: ignore[arg-type]
+    options: dict = dict(seed=plan.seed, resume=plan.resume, device=device, progress=progress)
+    record = run_experiment(plan.recipe, corpus, plan.out, model=model, where=where, **options)
     return record, corpus
 
 # %% ../../nbs/toolkit/runs/training.ipynb #6b3318fd
+@contextmanager
+def _folder(out: str | Path | None) -> Iterator[Path]:
+    path = Path(tempfile.mkdtemp(prefix="run-") if out is None else out).expanduser()
+    try:
+        yield path
+    except BaseException as error:
+        if (path / "checkpoint.safetensors").exists():
+            out = path  # it is kept
+            if not isinstance(error, InputError):  # which has its own way out
+                notice(f"\nStopped. To go on, call again with out={str(path)!r}, resume=True.")
+        raise
+    finally:
+        if out is None:
+            shutil.rmtree(path, ignore_errors=True)
+
+
 def train_translator(
     data: "Iterable[Pair] | Corpus | str | Path | None" = None,
     *,
@@ -121,6 +131,7 @@ def train_translator(
     resume: bool = False,
     device: str = "auto",
     progress: bool = True,
+    trust_alignment: bool = False,
     **settings: Any,
 ) -> "Translator":
     """Train on pairs, a Corpus, a corpus's name or a path, and return the best translator.
@@ -128,27 +139,23 @@ def train_translator(
     Any setting of `recipe` (by default "laptop") is a keyword: `steps=300`, `minutes=5`, `width=64`,
     or `init="bundled"` to fine-tune. `model` makes a model of your own from a config. For those two
     the default recipe is "quick". With `out` the run is kept in that folder, and `resume=True` takes
-    from there whatever is left out here.
+    from there whatever is left out here. `trust_alignment` accepts files that seem out of step.
     """
     if out is None and (resume or _processes() > 1):
         raise InputError("Resuming, or training with several processes, needs a folder: pass out=.")
-    where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out)
+    held_out = int(held_out) if isinstance(held_out, np.integer) else held_out
+    where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out, trust_alignment)
     settings = {name: value for name, value in settings.items() if value is not None}
-    with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as folder:
-        path = Path(folder).expanduser()
+    with _folder(out) as path:
         plan = plan_run(recipe, settings, where, path, seed, resume, model is not None)
         if progress and model is not None and not (recipe or plan.stored or plan.recipe.init):
             notice('To compare your model with the stock one, train that with recipe="quick".')
+        from transformer_scratch.runs.checkpoints import borrowed_process
         from transformer_scratch.translator.translating import Translator
 
-        try:
-            with borrowed_process():  # loading calls `model` too, which may draw random numbers
-                record, _ = carry_out(plan, device, model, progress)
-                translator = Translator.load(plan.out, device, model=model)
-        except InputError as error:
-            if out is None:  # whatever the run has kept is about to go
-                error.args = (str(error).partition(" The last good checkpoint")[0],)
-            raise
+        with borrowed_process():  # loading calls `model` too, which may draw random numbers
+            record, _ = carry_out(plan, device, model, progress)
+            translator = Translator.load(plan.out, device, model=model)
     if record and progress:
         notice(_outcome(record))
     return translator if out is not None else replace(translator, folder=None)

@@ -13,22 +13,32 @@ from functools import cache
 
 import torch
 
-from .. import InputError
+from .. import InputError, notice
 
 # %% ../../nbs/toolkit/translator/devices.ipynb #09c47a3d
+@cache
+def _gpu_works() -> bool:
+    try:
+        index = int(os.environ.get("LOCAL_RANK", 0)) % max(torch.cuda.device_count(), 1)
+        return bool(torch.ones(1, device=f"cuda:{index}").sum())  # under torchrun, our own GPU
+    except (RuntimeError, AssertionError) as error:
+        cause = str(error).partition("\n")[0]
+        notice(
+            f"This build of PyTorch cannot use the GPU ({cause}), so the device auto is the CPU."
+        )
+        return False
+
+
 def pick_device(name: str = "auto") -> torch.device:
-    """The device called `name`; for "auto", an NVIDIA GPU if there is one, or else the CPU."""
-    present = {
-        "cpu": True,
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-    }
+    """The device called `name`; for "auto", an NVIDIA GPU if one can be used, or else the CPU."""
+    cuda = name in ("auto", "cuda") and torch.cuda.is_available() and _gpu_works()
+    usable = {"cpu": True, "cuda": cuda, "mps": torch.backends.mps.is_available()}
     if name == "auto":
-        name = "cuda" if present["cuda"] else "cpu"
-    if name not in present:
+        name = "cuda" if cuda else "cpu"
+    if name not in usable:
         raise InputError(f"Unknown device {name!r}. Choose auto, cpu, cuda or mps.")
-    if not present[name]:
-        raise InputError(f"PyTorch finds no {name} device on this machine. Use the device cpu.")
+    if not usable[name]:
+        raise InputError(f"PyTorch finds no {name} device that it can use. Use the device cpu.")
     return torch.device(name)
 
 # %% ../../nbs/toolkit/translator/devices.ipynb #5683908b
@@ -44,9 +54,7 @@ def tune_process(device: torch.device, *, training: bool = True) -> None:
     """Set the process-wide switches that make training and decoding faster on `device`."""
     if device.type == "cuda":
         torch.set_float32_matmul_precision("high")  # TensorFloat-32
-        torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a new plan for every new shape
     if training:
         for name in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
             os.environ.setdefault(name, "128")
-        torch.set_num_threads(torch.get_num_threads())
     _keep_freed_memory()
