@@ -153,7 +153,7 @@ schedule = Exercise(
 # %% ../../nbs/toolkit/practice/exercises_training.ipynb #a92d6a23
 def _weights_after(update: Callable, model: _Table, *given: Any) -> Tensor:
     def backward(batches: list[Batch]) -> Tensor:
-        totals = teacher_forcing(model, *batches)
+        totals = teacher_forcing(model, batches[0])
         totals[0].backward()
         return totals.detach()
 
