@@ -235,7 +235,7 @@ def test_an_imported_folder_is_an_ordinary_one(here, family, few_resamples, monk
     assert Translator.load("low-rank").source_tokenizer.prefix == tuned.source_tokenizer.prefix
     with pytest.raises(InputError, match=f"this is {family}"):
         export_model("model", "ctranslate2", "engine")
-    with pytest.raises(InputError, match=f"architecture is {family}"):
+    with pytest.raises(InputError, match=f"this is {family}"):
         export_model("model", "html", "page")
 
 
@@ -504,10 +504,10 @@ def test_published_weights(name, tmp_path):
     oracle = transformers.T5ForConditionalGeneration.from_pretrained(folder)
     cut = transformers.AutoTokenizer.from_pretrained(folder)
     batch = cut([prefix + text for text in SOURCES], padding=True, return_tensors="pt")
-    expected = cut.batch_decode(
-        oracle.generate(**batch, max_new_tokens=60), skip_special_tokens=True
-    )
-    assert translator.translate(SOURCES, beam=1, raw=True) == expected
+    expected = oracle.generate(**batch, max_new_tokens=60)[:, 1:]
+    written = translator.translate_ids(translator.source_tokenizer.encode_all(SOURCES), 1)
+    rows = torch.tensor(FAMILIES["t5"](Checkpoint(folder)).target.rows)
+    assert rows[pad([[*ids, EOS] for ids in written])].equal(expected)
     assert translator.origin["licence"] == "apache-2.0"
 
 
