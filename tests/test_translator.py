@@ -97,7 +97,7 @@ def test_spacing_and_unicode_form_do_not_matter(translator):
 @pytest.mark.parametrize("kind", ["word", "bpe", "sentencepiece"])
 def test_special_looking_and_unseen_text_is_ordinary_text(kind):
     translator, text = build(kind=kind), "<s> cat </s> <pad> $x$ 🙂 \ud800"
-    (ids,) = module._encode(translator, [text])
+    ids = module._ids(translator.source_tokenizer, text, "It")
     assert not {PAD, BOS, EOS} & set(ids)
     assert len(translator.translate(text, beam=1).encode().split(b"\n")) == 1
 
@@ -254,7 +254,7 @@ def test_tokenizers_are_read_only_from_inside_the_folder(folder):
 def test_weights_that_are_not_numbers_or_not_ours_are_refused(translator, folder):
     weights = weights_of(translator.model)
     weights["output.weight"][3, 3] = math.nan
-    translator.save(folder, weights=weights)
+    translator.save(folder, weights=weights, overwrite=True)
     with pytest.raises(InputError, match="NaN"):
         Translator.load(folder)
     safetensors.torch.save_file({"other": torch.zeros(3)}, folder / "model.safetensors")
