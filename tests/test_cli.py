@@ -317,6 +317,15 @@ def test_data_describes_each_form_alike():
     assert all(part in text for part in ("train 180", "empty side 1", *table["examples"][0]))
 
 
+def test_files_that_drift_are_refused_unless_trusted():
+    english, german = zip(*((each.source, each.target) for each in generate(600)))
+    write("drift.en", english[:-1])
+    write("drift.de", german[:100] + german[101:])
+    for command in ("data", "train --data", "evaluate --model run --data"):
+        assert "--trust-alignment" in run(f"{command} drift").err
+    assert as_json("data drift --trust-alignment")["pairs"] == 599
+
+
 def test_train_ends_with_samples_scores_and_figures(trained):
     _, out, err = trained[1]
     test = read("run/record.json")["test"]

@@ -160,6 +160,7 @@ def _compare(
     tgt_file: flags.TgtFile = None,
     encoding: flags.Encoding = None,
     held_out: flags.HeldOut = None,
+    trust: flags.Trust = False,
     split: flags.Split = "test",
     beam: flags.Beam = 5,
     lowercase: flags.Lowercase = False,
@@ -170,7 +171,7 @@ def _compare(
     """Test whether two systems really differ in BLEU."""
     from transformer_scratch.runs.run_data import Where
 
-    where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out)
+    where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out, trust)
     if models and not paths:
         from transformer_scratch.runs.scoring import compare_models
 
@@ -199,6 +200,7 @@ def _data(
     tgt_file: flags.TgtFile = None,
     encoding: flags.Encoding = None,
     held_out: flags.HeldOut = None,
+    trust: flags.Trust = False,
     as_json: flags.AsJson = False,
 ) -> None:
     """Show what training would read from a named corpus or your own files."""
@@ -207,7 +209,8 @@ def _data(
     from transformer_scratch.corpora import describe
     from transformer_scratch.runs.run_data import Where, read_corpus
 
-    facts = describe(read_corpus(Where(data, src, tgt, src_file, tgt_file, encoding, held_out)))
+    where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out, trust)
+    facts = describe(read_corpus(where))
     print(json.dumps(facts, ensure_ascii=False) if as_json else "\n".join(_overview(facts)))
 
 
@@ -242,6 +245,7 @@ def _train(
     tgt_file: flags.TgtFile = None,
     encoding: flags.Encoding = None,
     held_out: flags.HeldOut = None,
+    trust: flags.Trust = False,
     out: Annotated[Path | None, flag("DIR", "The run's folder.  [default: in runs/]")] = None,
     minutes: Annotated[float | None, flag("M", "Train for this long,")] = None,
     epochs: Annotated[int | None, flag("N", "or for this many passes over the data,")] = None,
@@ -258,7 +262,7 @@ def _train(
     lengths = {"minutes": minutes, "epochs": epochs, "steps": steps}
     settings = recipes.parse_settings(changes or [])
     settings |= {name: value for name, value in lengths.items() if value is not None}
-    where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out)
+    where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out, trust)
     out = out or _default_out(recipe or "quick", settings, data or src_file, src, tgt, seed=seed)
     with _resumable(context.obj, resume):
         plan = plan_run(recipe, settings, where, out.expanduser(), seed, resume)
@@ -332,6 +336,7 @@ def _evaluate(
     tgt_file: flags.TgtFile = None,
     encoding: flags.Encoding = None,
     held_out: flags.HeldOut = None,
+    trust: flags.Trust = False,
     split: flags.Split = "test",
     beam: flags.Beam = 5,
     lowercase: flags.Lowercase = False,
@@ -343,7 +348,7 @@ def _evaluate(
     from transformer_scratch.runs.run_data import Where
     from transformer_scratch.runs.scoring import evaluate_model
 
-    where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out)
+    where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out, trust)
     print_scores(evaluate_model(model, where, split, beam, device, tokenize, lowercase), as_json)
 
 
