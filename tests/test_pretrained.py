@@ -221,6 +221,9 @@ def test_an_imported_folder_is_an_ordinary_one(here, family, few_resamples, monk
 
     pairs = [(" ".join(s.split()[:2]), " ".join(t.split()[:2])) for s, t in PAIRS[:40]]
     settings = dict(steps=2, beam=1, evaluations=1, held_out=2, progress=False, device="cpu")
+    with pytest.raises(InputError, match="cannot write .*ä"):
+        train_translator(pairs, init="model", out="tuned", **settings)
+    pairs = [(source, target.lower().replace("ä", "ae")) for source, target in pairs]
     tuned = train_translator(pairs, init="model", out="tuned", **settings)
     before = dict(Translator.load("model").model.named_parameters())
     assert not any(weight.equal(before[name]) for name, weight in tuned.model.named_parameters())

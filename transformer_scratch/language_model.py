@@ -247,7 +247,7 @@ def _llama(checkpoint: Checkpoint, tied: bool) -> LanguageModel:
 
 # %% ../nbs/further/language_model.ipynb #87dbf173
 def _load(checkpoint: Checkpoint) -> LanguageModel:
-    built = {"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False}  # in GPT-2
+    built: Any = {"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False}  # in GPT-2
     built |= {"hidden_act": "silu", "rope_scaling": None, "rope_type": "default"}  # in Llama
     checkpoint.config |= checkpoint.config.get("rope_parameters") or {}  # newer ones nest these
     if (family := checkpoint.config.get("model_type")) not in ("gpt2", "llama"):
