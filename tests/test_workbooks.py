@@ -179,7 +179,7 @@ def make_untidy(notebook):
     notebook.cells[marked[0] : marked[0]] = [twice, foreign, nbformat.v4.new_code_cell(noise)]
 
 
-def grade(course, notebooks):
+def grade(course):
     """Through the real nbgrader, release the assignment, and submit a right and a wrong answer.
 
     The right one is untidy: it writes to standard error, and has pasted cells.
@@ -187,8 +187,6 @@ def grade(course, notebooks):
     assert main(["workbook", "--out", str(course), "--nbgrader"]) == 0
     nbgrader = Path(sys.executable).with_name("nbgrader")
     sources = course / "source" / "transformer"
-    for path in set(sources.iterdir()) - set(sources.glob(notebooks)):
-        path.unlink()
     run(nbgrader, "generate_assignment", "transformer", cwd=course)
     for path in (course / "release" / "transformer").iterdir():
         assert not re.search("SOLUTION|HIDDEN|seed=", path.read_text("utf-8"))
@@ -206,13 +204,12 @@ def grade(course, notebooks):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("notebooks", "lost"), [("01_*", 1), ("*", 6)])
-def test_nbgrader_grades_a_right_and_a_wrong_submission(tmp_path, notebooks, lost):
-    nbgrader = grade(tmp_path, notebooks)
+def test_nbgrader_grades_a_right_and_a_wrong_submission(tmp_path):
+    nbgrader = grade(tmp_path)
     run(nbgrader, "autograde", "transformer", cwd=tmp_path)
     run(nbgrader, "export", cwd=tmp_path)
     rows = {row["student_id"]: row for row in csv.DictReader((tmp_path / "grades.csv").open())}
     full = float(rows["right"]["max_score"])
-    assert [float(rows[name]["score"]) for name in ("right", "wrong")] == [full, full - lost]
+    assert [float(rows[name]["score"]) for name in ("right", "wrong")] == [full, full - 6]
     graded = tmp_path / "autograded" / "wrong" / "transformer" / file_name("01_masks")
     assert "the mask hides the diagonal" in json.dumps(nbformat.read(graded, 4).cells)
