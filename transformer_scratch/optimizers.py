@@ -6,8 +6,6 @@
 __all__ = ['Adam', 'orthogonalize', 'Muon', 'WeightAverage']
 
 # %% ../nbs/further/optimizers.ipynb #bd07b427
-#| code-fold: true
-#| code-summary: "Imports of the module"
 import copy
 import math
 from collections import defaultdict
@@ -20,9 +18,7 @@ from torch.optim import Optimizer
 
 from .transformer import Seq2Seq
 
-# %% ../nbs/further/optimizers.ipynb #59747bed
-#| code-fold: true
-#| code-summary: "Adam's step, for a list of tensors"
+# %% ../nbs/further/optimizers.ipynb #760b6ddf
 _Group = dict[str, Any]  # some weights, under "params", and their settings
 
 
@@ -39,9 +35,7 @@ def _adam_move(
     torch._foreach_add_(size, group["eps"])  # size = sqrt(v_hat) + eps
     torch._foreach_addcdiv_(weights, m, size, -group["lr"] / (1 - beta1**t))  # lr * m_hat / size
 
-# %% ../nbs/further/optimizers.ipynb #b219180c
-#| code-fold: true
-#| code-summary: "Adam"
+# %% ../nbs/further/optimizers.ipynb #f282af36
 class Adam(Optimizer):
     """Adam. Weight decay joins the gradient, or with `decoupled` shrinks the weights: AdamW."""
 
@@ -95,9 +89,7 @@ def orthogonalize(matrices: Tensor, steps: int = 5) -> Tensor:
         x = torch.baddbmm(x, factor, x, beta=a)  # a * X + factor @ X
     return x
 
-# %% ../nbs/further/optimizers.ipynb #3410628a
-#| code-fold: true
-#| code-summary: "Muon's step, for a list of matrices"
+# %% ../nbs/further/optimizers.ipynb #cc2b6d4e
 def _muon_move(
     weights: list[Tensor], g: list[Tensor], m: list[Tensor], group: _Group, bfloat16: bool
 ) -> None:
@@ -114,8 +106,6 @@ def _muon_move(
         torch._foreach_add_([weights[n] for n in numbers], moves.unbind(), alpha=-rate)
 
 # %% ../nbs/further/optimizers.ipynb #828722a6
-#| code-fold: true
-#| code-summary: "Muon"
 class Muon(Adam):
     """Orthogonalized momentum for the layers' matrices, and AdamW for tables, gains and biases."""
 

@@ -73,22 +73,30 @@ def _set_state(optimizer: Optimizer, tensors: Mapping[str, Tensor], groups: list
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[dict[str, Tensor], dict[str, Any]]]:
-    """A checkpoint's tensors and notes. Whatever goes wrong in using them counts as damage."""
+def _as_damage(path: Path) -> Iterator[None]:
     try:
-        tensors, metadata = read_tensors(path)
-        check_version(notes := json.loads(metadata["notes"]), path)
-        if "crc32" in metadata and metadata["crc32"] != _checksum(tensors, metadata["notes"]):
-            raise InputError(f"{path} is damaged: its checksum does not match.")
-        yield tensors, notes
+        yield
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         cause = error if isinstance(error, InputError) else f"{path} is damaged ({error!r})."
         raise InputError(f"{cause} To start the run afresh, move {path.name} away.") from error
 
 
+def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """A checkpoint's tensors and notes. One without a checksum is taken as it is."""
+    with _as_damage(path):
+        tensors, metadata = read_tensors(path)
+        notes = json.loads(metadata["notes"])
+    check_version(notes, path)
+    with _as_damage(path):
+        if "crc32" in metadata and metadata["crc32"] != _checksum(tensors, metadata["notes"]):
+            raise InputError(f"{path} is damaged: its checksum does not match.")
+    return tensors, notes
+
+
 def load_checkpoint(path: Path, models: Mapping[str, nn.Module], optimizer: Optimizer) -> Any:
     """Put the models and the optimizer back as they were saved, and return the saved progress."""
-    with _opened(path) as (tensors, notes):
+    tensors, notes = _read(path)
+    with _as_damage(path):
         for role, model in models.items():
             set_weights(model, _under(f"{role}/", tensors))
         _set_state(optimizer, _under("optimizer/", tensors), notes["groups"])
@@ -104,8 +112,7 @@ def restore_model_file(checkpoint: Path, *, only_if_unreadable: bool) -> None:
         found = None
     if found and only_if_unreadable:
         return
-    with _opened(checkpoint) as (tensors, _):
-        best = _under("best/", tensors)
+    best = _under("best/", _read(checkpoint)[0])
     if best and found != _checksum(best, ""):
         write_atomically(file, safetensors.torch.save(best))
         notice(f"{file} did not match the checkpoint, and has been restored from it.")

@@ -93,6 +93,7 @@ class _Run:
         seed_step(seed, 0)
         if resuming := world.share(self.checkpoint.exists()):
             self.best = Translator.load(out, model=make)
+            self.best.length_offset = recipe.length_offset
         else:
             self.best = assembly.new_translator(recipe, corpus, make, device)
         self.model = self._copy().to(device)

@@ -236,7 +236,9 @@ def _check_folder(out: Path, identity: dict[str, Any], resume: bool) -> None:
     check_place(out, resume)
     if not (out / "run.json").exists():
         return
-    before, now = _decisive(stored_run(out)[1]), _decisive(identity)
+    before, now = _decisive(stored := stored_run(out)[1]), _decisive(identity)
+    if "length_offset" not in stored["recipe"]:  # base and big have gained it; it moves no weight
+        del now["length_offset"]
     if changed := [key for key in now if before.get(key) != now[key]]:
         changes = (f"{key} was {before.get(key)!r} and is now {now[key]!r}" for key in changed)
         raise InputError(

@@ -92,14 +92,15 @@ def _require_unchanged(corpus: "Corpus", folder: Path, facts: dict[str, Any], sp
         )
 
 
-def _choose(translator: "Translator", where: Where, split: str) -> "tuple[list[Pair], Any, str]":
+def _choose(models: "list[Translator]", where: Where, split: str) -> "tuple[list[Pair], Any, str]":
     """The pairs, the facts about their corpus, and some words on which part of it they are."""
-    folder, facts = translator.folder, recorded_data(translator.folder)
+    folder, facts = models[0].folder, recorded_data(models[0].folder)
     if where.names_data:
-        corpus = run_data.read_corpus(where, (translator.src, translator.tgt))
-        if folder and facts and translator.trained_on is None and split != "all":
-            if all(facts[key] == getattr(corpus, key) for key in ("name", "src", "tgt")):
-                _require_unchanged(corpus, folder, facts, split)
+        corpus = run_data.read_corpus(where, (models[0].src, models[0].tgt))
+        for folder in [model.folder for model in models if model.trained_on is None]:
+            if folder and (facts := recorded_data(folder)) and split != "all":
+                if all(facts[key] == getattr(corpus, key) for key in ("name", "src", "tgt")):
+                    _require_unchanged(corpus, folder, facts, split)
     elif folder and facts:
         as_trained = where.src in (None, facts["src"]) and where.tgt in (None, facts["tgt"])
         as_trained = as_trained and where.held_out is None
@@ -123,7 +124,7 @@ def _prepare(
     """The pairs that the first translator's folder and `where` lead to, and what they are."""
     from transformer_scratch.translator.evaluation import within_limit
 
-    pairs, facts, origin = _choose(translators[0], where, split)
+    pairs, facts, origin = _choose(translators, where, split)
     for translator in translators:
         pairs = within_limit(translator, pairs, split)
     notice(f"Translating {len(pairs):,} pairs of {corpus_title(facts)}{origin}.")
