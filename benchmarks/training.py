@@ -24,13 +24,18 @@ import torch
 import torch.nn.functional as F
 from common import Tables, new_process, peak_mb, show, store
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from transformer_scratch.attention import use_fused_attention
 from transformer_scratch.corpora import load_corpus
 from transformer_scratch.data import Batch, Corpus
 from transformer_scratch.layers import sinusoids
 from transformer_scratch.masks import PAD
-from transformer_scratch.runs.acceleration import fused_teacher_forcing, has_bfloat16, in_bfloat16
+from transformer_scratch.runs.acceleration import (
+    fused_teacher_forcing,
+    has_bfloat16,
+    in_bfloat16,
+    with_fused_norms,
+)
 from transformer_scratch.runs.assembly import (
     TrainingData,
     new_backward,
@@ -104,7 +109,7 @@ class Side:
     plain: bool = False  # nn.Transformer in the usual loop
     buckets: bool = True
     bfloat16: bool = True  # where the processor has instructions for it
-    fused_attention: bool = True
+    fused_norms: bool = True
     loss: Callable[..., Tensor] | None = None  # None: whatever `new_backward` picks
     optimizer: str = "adam"  # a recipe's, or "torch" for torch.optim.Adam
     tuned: bool = True  # by `tune_process`
@@ -131,8 +136,9 @@ def plain_step(side: Side, recipe: Recipe, ours: Seq2Seq, device: torch.device) 
         logits, labels = model(batch.source, batch.inputs).flatten(0, 1), batch.labels.flatten()
         return F.cross_entropy(logits, labels, ignore_index=PAD, label_smoothing=recipe.smoothing)
 
-    # Our wrapper is autocast, with the attention kernel that is fastest under it.
     forward = in_bfloat16(loss) if side.bfloat16 else loss
+    if side.bfloat16 and device.type == "cpu":  # where the fused attention's backward pass is slow
+        forward = sdpa_kernel(SDPBackend.MATH)(forward)
 
     def step(batch: Batch) -> None:
         optimizer.zero_grad()
@@ -145,10 +151,11 @@ def plain_step(side: Side, recipe: Recipe, ours: Seq2Seq, device: torch.device) 
 
 
 def our_step(side: Side, recipe: Recipe, model: Seq2Seq, device: torch.device) -> Step:
-    use_fused_attention(model.to(device), side.fused_attention)
+    model = model.to(device)
     recipe = replace(recipe, bfloat16=side.bfloat16, workers=side.workers)
     if side.loss:
-        backward = accumulate(model, partial(side.loss, smoothing=recipe.smoothing))
+        layers = with_fused_norms(model) if side.fused_norms else model
+        backward = accumulate(layers, partial(side.loss, smoothing=recipe.smoothing))
     else:
         backward = new_backward(recipe, model, World())
     if side.optimizer == "torch":
@@ -288,10 +295,10 @@ def cores(data: str | Path = "multi30k", repeats: int = 5, steps: int = 10) -> T
 
 RUNGS = {
     "Length buckets": dict(buckets=True),
-    "Our model, written-out attention": dict(
-        plain=False, fused_attention=False, loss=teacher_forcing
+    "Our model, as the chapters write it": dict(
+        plain=False, fused_norms=False, loss=teacher_forcing
     ),
-    "Fused attention": dict(fused_attention=True),
+    "Fused layer norm": dict(fused_norms=True),
     "Logits for real tokens only": dict(loss=real_tokens_only),
     "Fused output loss": dict(loss=fused_teacher_forcing),
     "Adam on lists of tensors": dict(optimizer="adam"),
