@@ -106,9 +106,9 @@ def _folder(out: str | Path | None) -> Iterator[Path]:
         yield path
     except BaseException as error:
         if (path / "checkpoint.safetensors").exists():
-            out = path  # it is kept
-            if not isinstance(error, InputError):  # which has its own way out
+            if isinstance(error, KeyboardInterrupt) or not (out or str(path) in str(error)):
                 notice(f"\nStopped. To go on, call again with out={str(path)!r}, resume=True.")
+            out = path  # it is kept
         raise
     finally:
         if out is None:
