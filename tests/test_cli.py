@@ -117,6 +117,18 @@ assert not {{"torch", "matplotlib"}} & set(sys.modules)
     assert done.returncode == 0, done.stderr
 
 
+def test_train_sets_the_wait_policy_before_torch_loads(monkeypatch):
+    monkeypatch.delenv("OMP_WAIT_POLICY")
+    program = """
+import os, sys
+from transformer_scratch.cli import main
+assert main(["train", "--set", "lr=fast"]) == 2 and "torch" not in sys.modules
+assert os.environ["OMP_WAIT_POLICY"] == "passive"
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 def test_the_manual_has_every_flag_of_every_command():
     page = (Path(__file__).parent.parent / "nbs/manual/commands.qmd").read_text("utf-8")
     sections = {part.split()[0].strip("`"): part for part in page.split("\n## ")}

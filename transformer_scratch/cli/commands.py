@@ -256,6 +256,7 @@ def _train(
     device: flags.Device = "auto",
 ) -> None:
     """Train a translator, or fine-tune one with --set init=DIR."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # PyTorch reads it as it loads
     from transformer_scratch.runs.run_data import Where
     from transformer_scratch.runs.training import carry_out, plan_run
 
