@@ -366,7 +366,8 @@ def test_real_tatoeba(monkeypatch):
 
 def test_real_iwslt17_layout(monkeypatch):
     sample = real(monkeypatch, "formats/iwslt17-en-de-sample.zip")
-    splits = describe(corpora._read_iwslt17(sample, "en", "de"))["splits"]
+    monkeypatch.setattr(corpora, "_fetch", lambda *_: sample)  # it lacks the official checksum
+    splits = describe(load_corpus("iwslt17"))["splits"]
     assert splits == {"train": 2000, "valid": 888, "test": 1080}
 
 

@@ -9,6 +9,4 @@ __all__ = ['PROBES', 'builtin_corpus', 'data_folder', 'load_corpus', 'describe']
 from .. import lazily
 
 _all_ = ["PROBES", "builtin_corpus", "data_folder", "load_corpus", "describe"]
-__getattr__ = lazily(
-    {"corpora.loading": ["PROBES", "builtin_corpus", "data_folder", "load_corpus", "describe"]}
-)
+__getattr__ = lazily({"corpora.loading": _all_})

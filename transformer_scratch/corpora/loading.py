@@ -136,17 +136,14 @@ def _fetch(name: str, checksums: dict[str, str]) -> Path:
     )
 
 # %% ../../nbs/toolkit/corpora/loading.ipynb #962e3f06
-def _read_multi30k(file: Path, src: str, tgt: str) -> Corpus:
+def _official_splits(name: str, file: Path, src: str, tgt: str) -> dict[str, list[Pair]]:
+    if name == "iwslt17":
+        return read_parallel(file, src, tgt, trust_alignment=True).splits
+
     def read(stem: str) -> list[Pair]:
         return list(zip(*(read_lines(file.with_name(f"{stem}.{x}.gz")) for x in (src, tgt))))
 
-    splits = {"train": read("train"), "valid": read("val"), "test": read("test_2016_flickr")}
-    return make_corpus("multi30k", src, tgt, splits)
-
-
-def _read_iwslt17(file: Path, src: str, tgt: str) -> Corpus:
-    text = read_parallel(file, src, tgt, trust_alignment=True)
-    return make_corpus("iwslt17", src, tgt, text.splits)
+    return {"train": read("train"), "valid": read("val"), "test": read("test_2016_flickr")}
 
 # %% ../../nbs/toolkit/corpora/loading.ipynb #59e3873e
 def _key(text: str) -> str:
@@ -206,12 +203,6 @@ def _read_europarl(file: Path, src: str, tgt: str) -> Corpus:
 
 # %% ../../nbs/toolkit/corpora/loading.ipynb #a518629d
 NAMED = {"multi30k": "de", "iwslt17": "de", "europarl": "it", "tatoeba": "de", "builtin": "de"}
-_READERS = {
-    "multi30k": _read_multi30k,
-    "iwslt17": _read_iwslt17,
-    "europarl": _read_europarl,
-    "tatoeba": _read_tatoeba,
-}
 
 
 def _direction(name: str, src: str | None, tgt: str | None) -> tuple[str, str]:
@@ -231,7 +222,9 @@ def _load_named(name: str, src: str, tgt: str) -> Corpus:
         return corpus if src == "en" else make_corpus(name, src, tgt, turned, synthetic=True)
     file, *_ = (_fetch(name, checksums) for checksums in _FILES[name])
     try:
-        return _READERS[name](file, src, tgt)
+        if read := {"tatoeba": _read_tatoeba, "europarl": _read_europarl}.get(name):
+            return read(file, src, tgt)
+        return make_corpus(name, src, tgt, _official_splits(name, file, src, tgt))
     except InputError as error:
         way_out = f"Delete it, or replace it with {next(iter(_FILES[name][0]))}"
         raise InputError(f"{printable(file)} is not the {name} corpus. {error} {way_out}") from None

@@ -139,7 +139,7 @@ def _member(archive: Source, name: str, info: Any) -> Source:
     def inside() -> Iterator[Any]:
         with _open(archive) as stream:
             if isinstance(info, tarfile.TarInfo):
-                yield tarfile.open(fileobj=stream, mode="r:").extractfile(info)
+                yield tarfile.TarFile(fileobj=stream).extractfile(info)
             elif info.flag_bits & 1 or info.compress_type > zipfile.ZIP_DEFLATED:  # no bound holds
                 raise archive.error("has a password or unusual compression. Unpack it first.")
             else:
@@ -148,22 +148,20 @@ def _member(archive: Source, name: str, info: Any) -> Source:
     return Source(name, f"{printable(name)} in {archive.label}", archive.size, inside)
 
 
-def _index(source: Source) -> list[tuple[str, int, Any]] | None:
-    """The name, size and place of each file in an archive."""
+def unpack(source: Source) -> list[Source]:
+    """The files in an archive. Anything else stands for itself."""
+    if not source.size:
+        return [source]
+    index: list[tuple[str, int, Any]]  # the name, size and place of each file
     with _open(source) as stream:
         head = stream.peek(512)
         if head.startswith((b"PK\x03\x04", b"PK\x05\x06")) or source.name.endswith(".zip"):
-            return [(m.filename, m.file_size, m) for m in zipfile.ZipFile(stream).infolist()]
-        if head[257:263] not in (b"ustar\x00", b"ustar "):
-            return None
-        sum(map(len, read_bytes(source)))  # checks the size, and the checksum at the very end
-        return [(m.name, m.size, m) for m in tarfile.open(fileobj=stream, mode="r:") if m.isfile()]
-
-
-def unpack(source: Source) -> list[Source]:
-    """The files in an archive. Anything else stands for itself."""
-    if not source.size or (index := _index(source)) is None:
-        return [source]
+            index = [(m.filename, m.file_size, m) for m in zipfile.ZipFile(stream).infolist()]
+        elif head[257:263] in (b"ustar\x00", b"ustar "):
+            sum(map(len, read_bytes(source)))  # checks the size, and the checksum at the very end
+            index = [(m.name, m.size, m) for m in tarfile.TarFile(fileobj=stream) if m.isfile()]
+        else:
+            return [source]
     _check_expansion(source, sum(size for _, size, _ in index))
     if len(names := {name for name, _, _ in index}) < len(index):
         raise source.error("holds two files of one name. Unpack it and pass the folder.")

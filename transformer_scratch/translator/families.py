@@ -92,14 +92,6 @@ def _t5_side(checkpoint: Checkpoint) -> Side:
     start = config.get("decoder_start_token_id", pad)
     return _side(model, ids, checkpoint.setting("vocab_size"), pad, start, end, pieces.unk_id())
 
-
-def _t5_tasks(config: dict[str, Any]) -> list[Task]:
-    return [
-        Task(pair[1], pair[2], about.get("prefix", ""))
-        for name, about in (config.get("task_specific_params") or {}).items()
-        if (pair := re.fullmatch(r"translation_(\w+)_to_(\w+)", name))
-    ]
-
 # %% ../../nbs/toolkit/translator/families.ipynb #7a0e87d5
 def _t5(checkpoint: Checkpoint) -> Plan:
     side, config, take = _t5_side(checkpoint), checkpoint.config, checkpoint.setting
@@ -119,6 +111,11 @@ def _t5(checkpoint: Checkpoint) -> Plan:
         "gated": kind.startswith("gated-"),
         "shared_embedding": True,
     }
+    tasks = [
+        Task(pair[1], pair[2], about.get("prefix", ""))
+        for name, about in (config.get("task_specific_params") or {}).items()
+        if (pair := re.fullmatch(r"translation_(\w+)_to_(\w+)", name))
+    ]
 
     def weights() -> dict[str, Tensor]:
         named = renamed(read_weights(checkpoint.folder), T5_NAMES)
@@ -126,7 +123,7 @@ def _t5(checkpoint: Checkpoint) -> Plan:
             named[name] = _table(named, side, name, other if tied else name)
         return t5_weights(named, side.rows, take("d_kv"), take("scale_decoder_outputs", tied))
 
-    return Plan(settings, side, side, _t5_tasks(config), weights)
+    return Plan(settings, side, side, tasks, weights)
 
 # %% ../../nbs/toolkit/translator/families.ipynb #1551f0ae
 _MARIAN_NAMES = {
