@@ -160,7 +160,7 @@ def merge(symbols, pair):
     return tuple(out)
 
 
-def plain_merges(counts):
+def learn_merges(counts):
     words, learned = [(tuple(word), n) for word, n in counts.items()], []
     while True:
         pairs = Counter(p for word, n in words for p in [*zip(word, word[1:])] * n)
@@ -259,7 +259,7 @@ def brevity_penalty(c, r):
     return 0 if c == 0 else 1 if c > r else np.exp(1 - r / c)
 
 
-def plain_bleu(counts):
+def bleu(counts):
     if counts[:, 0].min() == 0:
         return 0
     return brevity_penalty(*counts[0, 1:]) * math.exp(np.log(counts[:, 0] / counts[:, 1]).mean())

@@ -34,11 +34,11 @@ def test_the_books_answer_passes(exercise, capsys):
 
 @each_exercise
 def test_every_known_mistake_is_caught_and_named(exercise):
-    assert len({mistake.words for mistake in exercise.mistakes}) >= 3 and exercise.hints
+    assert len(exercise.wrong) >= 3 and exercise.hints
     assert set(exercise.lesson) <= sections(exercise.chapter).keys()
-    for mistake in exercise.mistakes:
-        message = complaint(exercise.name, exercise.build(mistake))
-        assert f"It looks as if {mistake.words}." in message, message
+    for words, edits in exercise.mistakes:
+        message = complaint(exercise.name, exercise.build(edits))
+        assert f"It looks as if {words}." in message, message
         assert link(exercise.chapter, exercise.heading) in message
         assert max(exercise.answer.splitlines()[-2:], key=len).strip() not in message
 
@@ -179,11 +179,7 @@ def with_a_typo(length):
     ("name", "thing", "words"),
     [
         ("causal_mask", lambda n: None, "Is a `return` missing?"),
-        (
-            "causal_mask",
-            lambda n: torch.ones(n, 1, dtype=bool),
-            "shape. Expected Got (2, 2) (2, 1)",
-        ),
+        ("causal_mask", lambda n: torch.ones(n, 1, dtype=bool), "the shape (2, 2), not (2, 1)"),
         ("causal_mask", lambda n: torch.ones(n, n).tril(), "should be a tensor of booleans"),
         ("causal_mask", with_a_typo, "at this line: return torch.ones(length, length).trill()"),
         ("causal_mask", with_a_typo, "Your code printed: length is 2"),

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Cell', 'SETTINGS', 'Edits', 'COMMON_IMPORTS', 'cells', 'module_name', 'sections', 'defined_in', 'definitions', 'site',
-           'link', 'edited', 'Case', 'case', 'Mistake', 'Exercise', 'examine']
+           'link', 'edited', 'Case', 'case', 'Exercise', 'examine']
 
 # %% ../../nbs/toolkit/practice/exercise.ipynb #83933368
 import ast
@@ -18,12 +18,12 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, reduce
 from importlib import import_module
 from itertools import chain, combinations, islice
 from pathlib import Path
-from textwrap import fill, indent
-from typing import Any, NamedTuple
+from textwrap import fill
+from typing import Any
 from warnings import catch_warnings
 
 import torch
@@ -31,7 +31,7 @@ from torch import Tensor, nn
 
 from .. import book_folder
 from .._modidx import d as _index
-from .oracles import Matching, difference, layouts, learned, shown
+from .oracles import Matching, difference, layouts, learned, listed
 
 # %% ../../nbs/toolkit/practice/exercise.ipynb #773415d5
 Cell = dict[str, Any]
@@ -135,13 +135,6 @@ def case(*arguments: Any, **options: Any) -> Case:
     """A case, written as the call itself would be."""
     return Case(arguments, options)
 
-
-class Mistake(NamedTuple):
-    """What to tell the reader, and the edits of the right code that make this mistake."""
-
-    words: str
-    edits: Edits
-
 # %% ../../nbs/toolkit/practice/exercise.ipynb #c0f0346c
 COMMON_IMPORTS = """import math
 from collections import Counter
@@ -168,10 +161,10 @@ class Exercise:
     lesson: Sequence[str] = ()  # the headings of other sections that the piece draws on
 
     @property
-    def mistakes(self) -> list[Mistake]:
-        """Every way of making every known mistake."""
+    def mistakes(self) -> list[tuple[str, Edits]]:
+        """Every way of making every known mistake: what to tell the reader, and the edits."""
         ways = {words: e if isinstance(e, list) else [e] for words, e in self.wrong.items()}
-        return [Mistake(words, edits) for words in ways for edits in ways[words]]
+        return [(words, edits) for words in ways for edits in ways[words]]
 
     @property
     def heading(self) -> str:
@@ -184,11 +177,9 @@ class Exercise:
         original = self.definition or self.name
         return definitions(self.chapter)[original][0].replace(f" {original}(", f" {self.name}(", 1)
 
-    def build(self, *mistakes: Mistake) -> Any:
+    def build(self, *mistakes: Edits) -> Any:
         """The right function or class, or the one with these mistakes."""
-        source = self.answer
-        for mistake in mistakes:
-            source = edited(source, mistake.edits)
+        source = reduce(edited, mistakes, self.answer)
         namespace = dict(vars(import_module(module_name(self.chapter))))
         exec(f"{COMMON_IMPORTS}\n{source}", namespace)
         return namespace[self.name]
@@ -288,17 +279,18 @@ def _try(exercise: Exercise, one: Case, thing: Callable, reference: Callable) ->
     return problem
 
 # %% ../../nbs/toolkit/practice/exercise.ipynb #24b52572
-def _diagnose(exercise: Exercise, cases: list[Case], thing: Callable) -> tuple[Mistake, ...]:
+def _diagnose(exercise: Exercise, cases: list[Case], thing: Callable) -> tuple[str, ...]:
     right = exercise.build()
     if all((_try(exercise, one, thing, right) or "").startswith(_RAISED) for one in cases):
         return ()  # any two pieces of code that always crash look alike
     for mistakes in chain(*(combinations(exercise.mistakes, count) for count in (1, 2))):
+        words, edits = zip(*mistakes)
         try:
-            wrong = exercise.build(*mistakes)
+            wrong = exercise.build(*edits)
         except (LookupError, SyntaxError):  # the two edit the same words
             continue
         if not any(_try(exercise, one, thing, wrong) for one in cases):
-            return mistakes
+            return words
     return ()
 
 
@@ -312,14 +304,8 @@ def _describe(one: Case, reference: Any) -> str:
     values = named(reference, one.arguments) | one.options
     if one.inputs is not None:
         values |= named(reference(*one.arguments, **one.options).forward, one.inputs)
-    lines = []
-    for name, value in values.items():
-        shape = f", of shape {tuple(value.shape)}" if isinstance(value, Tensor) else ""
-        start = f"  {name}{shape}: "
-        body = shown(value).replace("\n\n", "\n")
-        lines.append(start + body if "\n" not in body else f"{start[:-1]}\n{indent(body, '    ')}")
     same = ", with the same weights in your module and the book's" * (one.inputs is not None)
-    return "\n".join([f"The smallest input that fails{same}:", *lines])
+    return f"The smallest input that fails{same}:\n{listed(values)}"
 
 # %% ../../nbs/toolkit/practice/exercise.ipynb #cb73206a
 def _untried(thing: Callable, one: Case) -> set[str]:
@@ -343,7 +329,7 @@ def _complaint(exercise: Exercise, thing: Callable, cases: list[Case]) -> str:
         with redirect_stdout(unread := io.StringIO()), redirect_stderr(unread):
             mistakes = _diagnose(exercise, cases[place:] + cases[:place], thing)
         parts = [f"{name} is not right yet."]
-        parts += [fill(f"It looks as if {mistake.words}.", 96) for mistake in mistakes]
+        parts += [fill(f"It looks as if {words}.", 96) for words in mistakes]
         parts += [_describe(one, reference), problem]
         if lines := printed.getvalue().splitlines():
             parts.append("\n  ".join(["Your code printed:", *lines[:20]]))

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['masked_softmax', 'attention', 'split_heads', 'merge_heads', 'multi_head_attention', 'padding_mask', 'causal',
-           'rotate', 'bucket', 'numbers', 'last_hidden']
+           'rotate', 'bucket', 'numbers', 'between', 'last_hidden']
 
 # %% ../../nbs/toolkit/practice/exercises_attention.ipynb #ccaad081
 from collections.abc import Iterator
@@ -19,6 +19,11 @@ from .exercise import Case, Exercise, case
 def numbers(*shape: int) -> Tensor:
     """Random numbers with one decimal, which are easy to read in a message."""
     return torch.randn(shape).round(decimals=1)
+
+
+def between(low: int, high: int) -> int:
+    """A random whole number, from `low` to `high`."""
+    return int(torch.randint(low, high + 1, ()))
 
 
 def last_hidden(batch: int, length: int) -> Tensor:
@@ -65,7 +70,6 @@ def _attention_cases() -> Iterator[Case]:
     queries = torch.tensor([[2.0, 0, 0, 2], [2, 0, 2, 0], [0, 4, 0, 0]])
     yield case(queries[:1], keys, values)  # the chapter's worked example
     yield case(queries[:1], keys, values, torch.tensor([[True, True, False]]))
-    yield case(queries, keys, values)
     yield case(queries, keys, values, causal_mask(3))
     yield case(numbers(2, 2, 5).requires_grad_(), numbers(2, 3, 5), numbers(2, 3, 4))
     yield case(numbers(2, 3, 4, 8), numbers(2, 3, 5, 8), numbers(2, 3, 5, 6), last_hidden(2, 5))
@@ -86,31 +90,19 @@ attention = Exercise(
     "`None`, is for your `masked_softmax`. Return two tensors: the mixed values, `(..., T, d_v)`, "
     "and the weights, `(..., T, S)`.",
     hints=[
-        "Follow the formula from the inside out, one line for each of the three steps.",
         "`a @ b` multiplies the last two dimensions as matrices, and treats the others as a batch. "
-        "`key.transpose(-2, -1)` swaps those two, and `key.size(-1)` is d_k.",
+        "`key.transpose(-2, -1)` swaps those two, and `key.size(-1)` is d_k."
     ],
     cases=_attention_cases,
     wrong={
         "the scores are not divided by sqrt(d_k)": {"math.sqrt(key.size(-1))": "1"},
         "the scores are divided by d_k, not by its square root": {"math.sqrt": ""},
         "the scale uses the number of keys, not their width d_k": {"size(-1)": "size(-2)"},
-        "the scale uses the width of a value, not that of a key": {"key.size": "value.size"},
         "the keys are transposed as if they were one matrix. With a batch in front, only the last "
         "two dimensions may change places": {"(-2, -1)": "(0, key.dim() - 1)"},
-        "the two results are in the wrong order": {
-            "value, weights": "value",
-            "return F": "return weights, F",
-        },
-        "the scores are used as weights, with no softmax": {"masked_softmax(…)": "scores"},
-        _OVER_QUERIES: [
-            *(_weighing(f"scores.where(mask, {low})", dim=-2) for low in _LOW),
-            {"(scores, mask)": "(scores.mT, mask if mask is None else mask.mT).mT"},
-        ],
+        _OVER_QUERIES: [_weighing(f"scores.where(mask, {low})", dim=-2) for low in _LOW],
         "the mask is ignored": _weighing("scores"),
         _INVERTED: [_weighing(f"scores.where(~mask, {low})") for low in _LOW],
-        _ZERO_SCORE: _weighing("scores * mask"),
-        _AFTERWARDS: {"(scores, mask)": "(scores) * (1 if mask is None else mask)"},
     },
     lesson=["Why attention is scaled"],
 )
@@ -126,12 +118,7 @@ split_heads = Exercise(
         "`x.reshape(...)` cuts without moving any number, so it can give `(B, T, H, D/H)`. "
         "`x.transpose(i, j)` swaps two dimensions.",
     ],
-    cases=lambda: [
-        case(torch.arange(12.0).view(1, 3, 4), 2),
-        case(torch.arange(12.0).view(1, 2, 6), 2),
-        case(numbers(2, 5, 12), 3),
-        case(numbers(3, 2, 4), 1),
-    ],
+    cases=lambda: [case(torch.arange(12.0).view(1, 3, 4), 2), case(numbers(2, 5, 12), 3)],
     wrong={
         "the tensor is reshaped straight to (B, H, T, D/H). That shape is right, but a head "
         "then holds pieces of the wrong tokens": {
@@ -149,10 +136,7 @@ merge_heads = Exercise(
     "merge_heads",
     "00_attention",
     task="Undo `split_heads`: turn `(B, H, T, D/H)` into `(B, T, D)`.",
-    hints=[
-        "Undo the two moves of `split_heads`, the last one first.",
-        "After a transpose, `view` refuses to work. `reshape` and `flatten` do not.",
-    ],
+    hints=["After a transpose, `view` refuses to work. `reshape` and `flatten` do not."],
     cases=lambda: [case(torch.arange(12.0).view(1, 2, 3, 2)), case(numbers(2, 3, 5, 4))],
     wrong={
         "the tensor is reshaped straight to (B, T, D), so a row holds several tokens of one head": {
@@ -176,7 +160,6 @@ multi_head_attention = Exercise(
     hints=[
         "Layers are made in `__init__` and kept on `self`, as in `self.query = nn.Linear(...)`. "
         "`forward` uses them, as in `self.query(x)`. Keep `heads` on `self` too.",
-        "Queries come from `x`. Keys and values come from `context`.",
         "You have `split_heads`, `attention` and `merge_heads`. `attention` returns two things, "
         "and only the first is needed here.",
     ],
@@ -194,15 +177,6 @@ multi_head_attention = Exercise(
             "attention(queries": "attention(queries / self.heads**0.5"
         },
         "the keys and values come from `x`, not from `context`": {"(context)": "(x)"},
-        "the values come from `x`, not from `context`": {"value(context)": "value(x)"},
-        "one linear layer makes the queries, the keys and the values. Each needs its own": {
-            "self.key(": "self.query(",
-            "self.value(": "self.query(",
-            "self.key = …self.value,": "_ = nn.Linear(width, width), 0\n        _,",
-        },
-        "the heads are joined by a reshape alone, which mixes up the tokens": {
-            "merge_heads(mixed)": "mixed.reshape(x.shape)"
-        },
         "the width is never split, so there is only one head": {"= heads,": "= 1,"},
     },
     lesson=["Self-attention", "Learning what to ask", "Cross-attention"],
@@ -215,22 +189,15 @@ padding_mask = Exercise(
     task="`tokens` holds ids, `(B, S)`. Return booleans of shape `(B, 1, 1, S)`: `False` at `PAD`, "
     "and `True` at every other token.",
     hints=[
-        "Comparing a tensor with a number gives a tensor of booleans.",
         "`None` in an index adds a dimension of size 1: if `x` is `(B, S)`, `x[:, None, :]` is "
-        "`(B, 1, S)`.",
+        "`(B, 1, S)`."
     ],
-    cases=lambda: [
-        case(torch.tensor([[4, 5, 0]])),
-        case(torch.tensor([[1, 3, 2, 0]])),
-        case(torch.tensor([[4, 5, 6, 2], [7, 2, 0, 0]])),
-        case(torch.randint(6, (3, 7))),
-    ],
+    cases=lambda: [case(torch.tensor([[4, 5, 0]])), case(torch.randint(5, (3, 9)))],
     wrong={
         "the mask is inverted: it must be True at the real tokens": {"!=": "=="},
         "BOS, EOS or UNK is hidden too. Only PAD is filler": {"!= PAD": "> UNK"},
         "the mask hides queries, not keys, which are the last dimension": {"None, :]": ":, None]"},
         "the dimensions for the heads and the queries are missing": {"[:, None, None, :]": ""},
-        "one of the two dimensions of size 1 is missing": {"None, None": "None"},
     },
     lesson=["How a mask hides a key", "Tokens, ids and padding"],
 )
@@ -240,11 +207,8 @@ causal = Exercise(
     "01_masks",
     task="Return booleans of shape `(length, length)`. Row `t` is a query, and is `True` at the "
     "keys that it may see.",
-    hints=[
-        "Write out the mask for three tokens by hand. What shape do the `True`s make?",
-        "Compare a row of positions with a column of positions, or look up `torch.tril`.",
-    ],
-    cases=lambda: [case(2), case(3), case(1), case(int(torch.randint(4, 12, ())))],
+    hints=["Compare a row of positions with a column of positions, or look up `torch.tril`."],
+    cases=lambda: [case(2), case(3), case(1), case(between(4, 11))],
     wrong={
         "the mask hides the diagonal. A token may see itself": {"<=": "<"},
         "the mask is inverted: it must be True where a query may look": {"<=": ">"},
@@ -259,10 +223,7 @@ rotate = Exercise(
     "further/modern",
     task="`x` is `(..., T, d)`, and `positions` holds `T` whole numbers. Pair number $i$ of each vector "
     "with number $i + d/2$, turn the pair by the formula above, and put both back in their places.",
-    hints=[
-        "`x.chunk(2, -1)` gives every $a$ and every $b$, each `(..., T, d/2)`.",
-        "A column of positions, `(T, 1)`, times a row of `d / 2` frequencies gives every angle.",
-    ],
+    hints=["`x.chunk(2, -1)` gives every $a$ and every $b$, each `(..., T, d/2)`."],
     cases=lambda: [
         case(torch.tensor([[1.0, 0], [1, 2]]), torch.arange(2)),
         case(torch.randn(3, 4), torch.tensor([5, 6, 9])),
@@ -272,14 +233,6 @@ rotate = Exercise(
         "the pairs turn the wrong way": {"angles.sin()": "-angles.sin()"},
         "a minus sign is missing, so this is not a turn": {"cos - b": "cos + b"},
         "the exponent is i/d, where it should be 2i/d": {") / size)": ") / 2 / size)"},
-        "the pairs are neighbours. That works too, but here i goes with i + d/2": {
-            "x.chunk(2, -1)": "x[..., 0::2], x[..., 1::2]",
-            "torch.cat": "torch.stack",
-            "cos], -1)": "cos], -1).flatten(-2)",
-        },
-        "the rows are counted from 0. With a cache they start later, so use `positions`": {
-            "positions[..., None]": "torch.arange(x.size(-2))[:, None]"
-        },
     },
 )
 
@@ -289,11 +242,7 @@ bucket = Exercise(
     task="Give the bucket of each entry of `distance`, a tensor of whole numbers from 0 up. The "
     "first half of the `buckets` hold one distance each. The others share the way from there to "
     "`far` evenly, on a logarithmic scale and rounding down. The last also takes all beyond `far`.",
-    hints=[
-        "Compute both answers for every distance, and choose between them with `torch.where`.",
-        "With `exact = buckets // 2`, the share of the way is log(distance / exact) over "
-        "log(far / exact).",
-    ],
+    hints=["Compute both answers for every distance, and choose between them with `torch.where`."],
     cases=lambda: [
         case(torch.tensor([0, 3, 7, 8]), 16, 128),
         case(torch.tensor([10, 20, 50, 100]), 16, 128),

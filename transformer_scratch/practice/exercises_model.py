@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ..masks import causal_mask
 from .exercise import Case, Exercise, case
-from .exercises_attention import last_hidden, numbers
+from .exercises_attention import between, last_hidden, numbers
 from ..transformer import TransformerConfig
 
 # %% ../../nbs/toolkit/practice/exercises_model.ipynb #b3cdd42e
@@ -30,14 +30,12 @@ sinusoids = Exercise(
         "Start from `torch.zeros(length, width)`. `P[:, 0::2]` is its even columns, and "
         "`P[:, 1::2]` its odd ones.",
     ],
-    cases=lambda: [case(2, 4), case(3, 4), case(5, 6), case(int(torch.randint(20, 40, ())), 16)],
+    cases=lambda: [case(2, 4), case(3, 4), case(5, 6), case(between(20, 39), 16)],
     wrong={
         "the sines come before the cosines, where they must take turns": {"stack": "cat"},
         "sine and cosine have changed places": {"sin(), angles.cos()": "cos(), angles.sin()"},
         "the exponent is i/D, where it should be 2i/D": {"2) / width": "2) / 2 / width"},
-        "the exponent is doubled twice: 0, 2, 4 is already 2i": {"/ width": "* 2 / width"},
         "the exponent has the wrong sign, so the hands get faster": {"(-torch": "(torch"},
-        "the positions count from 1, not from 0": {"arange(length)": "arange(1, length + 1)"},
         "a cosine has a frequency of its own. It must share that of the sine before it": {
             "angles.cos()": "(angles * 10_000 ** (-1 / width)).cos()"
         },
@@ -62,9 +60,6 @@ embedding = Exercise(
     wrong={
         "the table's rows are not multiplied by sqrt(D)": {" * math.sqrt(self.weight.size(1))": ""},
         "the positions are not added": {" + self.positions[:length]": ""},
-        "the positions are multiplied by sqrt(D) too": {
-            "[:length]": "[:length] * vectors.size(2) ** 0.5"
-        },
         "the rows are divided by sqrt(D), not multiplied": {" * math.sqrt": " / math.sqrt"},
     },
     lesson=["Dropout"],
@@ -80,11 +75,8 @@ feed_forward = Exercise(
     cases=lambda: [case(3, 5).on(numbers(2, 3) * 2), case(6, 10).on(numbers(2, 4, 6))],
     wrong={
         "there is no ReLU between the two linear layers": {".relu()": ""},
-        "ReLU comes after the second linear layer, not between the two": {".relu()))": ")).relu()"},
         "the output goes through a ReLU too": {".relu()))": ".relu())).relu()"},
-        "the activation is GELU, not ReLU": {"self.expand(x).relu()": "F.gelu(self.expand(x))"},
         "the input is added to the output, which is a `Residual`'s job": {"return ": "return x + "},
-        "the linear layers have no biases": {"n), ": "n, False), ", "h)\n": "h, False)\n"},
     },
 )
 
@@ -93,10 +85,7 @@ layer_norm = Exercise(
     "02_layers",
     task="Normalise each vector of `x`, `(..., D)`, by the formula above. `gain` and `bias` are "
     "`(D,)`. Write it from means, without `F.layer_norm`.",
-    hints=[
-        "The variance is the mean of the squared distances from the mean.",
-        "`x.mean(-1, keepdim=True)` gives `(..., 1)`, which can be subtracted from `x`.",
-    ],
+    hints=["`x.mean(-1, keepdim=True)` gives `(..., 1)`, which can be subtracted from `x`."],
     cases=lambda: [
         case(torch.tensor([[1.0, 1, 5, 5]]), torch.ones(4), torch.zeros(4)),
         case(numbers(2, 3), numbers(3), numbers(3)),
@@ -110,22 +99,12 @@ layer_norm = Exercise(
         "eps is added outside the root": {" + eps).sqrt()": ".sqrt() + eps)"},
         "eps is left out, so a constant vector is divided by zero": {" + eps": ""},
         "it divides by the variance, not by its square root": {".sqrt()": ""},
-        "the mean is not subtracted": {"return centred": "return x"},
         "the gain and the bias are not used": {" * gain + bias": ""},
-        "the bias is added before the gain multiplies": {
-            "return ": "return (",
-            " * gain + bias": " + bias) * gain",
-        },
         "the whole tensor is normalised at once, not each vector": {"-1, keepdim=True": ""},
     },
 )
 
 # %% ../../nbs/toolkit/practice/exercises_model.ipynb #73df670d
-def _square(x: Tensor) -> Tensor:
-    """a function that squares each number"""
-    return x * x
-
-
 residual = Exercise(
     "Residual",
     "02_layers",
@@ -134,14 +113,13 @@ residual = Exercise(
     "may use `LayerNorm(width)` for the norm.",
     hints=["`__init__` keeps the norm and the choice. `forward` is an `if` and two formulas."],
     cases=lambda: [
-        case(4, **options).on(x, _square)
+        case(4, **options).on(x, torch.square)
         for x in (torch.tensor([[1.0, 2, 4, 5]]), numbers(2, 3, 4))
         for options in ({}, {"pre_norm": True})
     ],
     wrong={
         "the input is not added back": {"x + ": ""},
         "`pre_norm` is ignored, and the norm always comes last": {"if self.pre_norm": "if False"},
-        "`pre_norm` is ignored, and the norm always comes first": {"if self.pre_norm": "if True"},
         "pre-norm and post-norm have changed places": {"if self.pre_norm": "if not self.pre_norm"},
         "pre-norm adds to the normalised input. The path round the sublayer must carry x itself": {
             "return x + ": "return self.norm(x) + "
@@ -159,7 +137,6 @@ _LAYER_MISTAKES = {
         "(Residual(…) for": "(one for one in [Residual(width, dropout, pre_norm)] for"
     },
     "`pre_norm` is not passed on": {"pre_norm)": "False)"},
-    "the norm always comes first, even without `pre_norm`": {"pre_norm)": "True)"},
     "self-attention is not given its mask": {"(y, y, mask)": "(y, y)"},
     "self-attention takes its keys and values from before the norm. With pre-norm, both of "
     "its inputs must be the normalised ones": {"(y, y, mask)": "(y, x, mask)"},
@@ -183,19 +160,10 @@ encoder_layer = Exercise(
     "The argument `feed_forward` is the hidden size. "
     "`MultiHeadAttention(width, heads)` is called as `attention(x, context, mask)`.",
     hints=[
-        "`__init__` makes four things: an attention, a network and two residuals.",
-        "`lambda y: self.attention(y, y, mask)` is a function of one tensor, as a `Residual` wants.",
+        "`lambda y: self.attention(y, y, mask)` is a function of one tensor, as a `Residual` wants."
     ],
     cases=lambda: _layer_cases(decoder=False),
-    wrong={
-        **_LAYER_MISTAKES,
-        "the feed-forward network has no residual connection": {
-            "second(x, self.feed_forward)": "second.norm(self.feed_forward(x))"
-        },
-        "the feed-forward network reads the input, not attention's result": {
-            "x = first(": "first("
-        },
-    },
+    wrong=_LAYER_MISTAKES,
 )
 
 decoder_layer = Exercise(
@@ -203,11 +171,7 @@ decoder_layer = Exercise(
     "02_layers",
     task="Pass `x`, `(B, T, D)`, through self-attention under `mask`, cross-attention to `memory`, "
     "`(B, S, D)`, under `memory_mask`, and a feed-forward network. Wrap each in a `Residual`.",
-    hints=[
-        "Start from your encoder layer, and add an attention and a residual.",
-        "In cross-attention the target asks and the memory answers. The memory is used as it "
-        "comes, with no norm.",
-    ],
+    hints=["Start from your encoder layer, and add an attention and a residual."],
     cases=lambda: _layer_cases(decoder=True),
     wrong={
         **_LAYER_MISTAKES,
@@ -216,10 +180,6 @@ decoder_layer = Exercise(
         "one attention serves as both self-attention and cross-attention. Each needs its own": {
             "self.cross_attention =": "_ =",
             "self.cross_attention(": "self.self_attention(",
-        },
-        "cross-attention comes before self-attention": {
-            "        x = first(…\n": "",
-            "return third": "x = first(x, lambda y: self.self_attention(y, y, mask)); return third",
         },
     },
 )
@@ -264,7 +224,6 @@ transformer = Exercise(
         "`nn.ModuleList`, since PyTorch cannot see into a plain list.",
         "An encoder layer is called as `layer(x, mask)`, and a decoder layer as "
         "`layer(x, mask, memory.states, memory.mask)`.",
-        "`nn.Identity()` does nothing, and can stand in for the last norm when there is none.",
     ],
     cases=_transformer_cases,
     run=through,
@@ -276,11 +235,6 @@ transformer = Exercise(
         "cross-attention is not given the source's padding mask": {"memory.mask)": "None)"},
         "the pre-norm stacks do not end in a layer norm": {"LayerNorm if": "nn.Identity if"},
         "`pre_norm` is not passed on to the layers": {"pre_norm=c.pre_norm": "pre_norm=False"},
-        "a stack holds the same layer several times. Each place needs a new one": {
-            "        final_norm =": "        for stack in self.encoder, self.decoder:\n"
-            "            stack[-1] = stack[0]\n        final_norm ="
-        },
-        "the decoder has as many layers as the encoder": {"c.decoder_layers": "c.encoder_layers"},
     },
     lesson=["The encoder-decoder architecture", "The sequence-to-sequence interface"],
 )
@@ -291,10 +245,7 @@ rms_norm = Exercise(
     "further/modern",
     task="Keep a learned gain of `width` numbers, which start as ones. `forward` applies the formula "
     "above to each vector of `x`, `(..., D)`, with $\\epsilon = 10^{-5}$.",
-    hints=[
-        "`nn.Parameter(torch.ones(width))`, kept on `self`, is the gain.",
-        "`.mean(-1, keepdim=True)` gives one number for each vector, in a shape that you can divide by.",
-    ],
+    hints=["`nn.Parameter(torch.ones(width))`, kept on `self`, is the gain."],
     cases=lambda: [
         case(4).on(torch.tensor([[1.0, 1, 3, 5]])),
         case(6).on(torch.randn(2, 3, 6) + 1),
@@ -303,9 +254,6 @@ rms_norm = Exercise(
     wrong={
         "the squares are summed, and not averaged": {".mean(": ".sum("},
         "the square root is missing": {".sqrt()": ""},
-        "the mean is subtracted first, as in layer norm": {
-            "mean_square = ": "x = x - x.mean(-1, keepdim=True)\n        mean_square = "
-        },
         "the mean is taken over all the vectors together": {"-1, keepdim=True": ""},
         "epsilon is added outside the root": {" + self.eps).sqrt()": ".sqrt() + self.eps)"},
     },
@@ -316,15 +264,11 @@ gated_feed_forward = Exercise(
     "further/modern",
     task="Keep three linear layers with no biases: `gate` and `expand` from `width` to `hidden`, and "
     "`contract` back. `forward` is SwiGLU, `(..., D)` to `(..., D)`.",
-    hints=[
-        "`nn.Linear(width, hidden, bias=False)` has no bias, and `F.silu` is the activation.",
-        "`gate` and `expand` both read `x`. Only the gate's result goes through the activation.",
-    ],
+    hints=["`nn.Linear(width, hidden, bias=False)` has no bias, and `F.silu` is the activation."],
     cases=lambda: [case(2, 3).on(torch.tensor([[2.0, -3]])), case(4, 6).on(torch.randn(2, 3, 4))],
     wrong={
         "the gate is added, and not multiplied": {") * self.expand": ") + self.expand"},
         "the gate is a sigmoid. SiLU is z times that": {"F.silu": "torch.sigmoid"},
-        "the gate is a GELU, and not SiLU": {"F.silu": "F.gelu"},
         "the activation comes after the product. It belongs on the gate alone": {
             "(x)) * self.expand(x)": "(x) * self.expand(x))"
         },

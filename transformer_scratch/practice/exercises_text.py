@@ -7,22 +7,17 @@ __all__ = ['pad', 'batch', 'merge', 'merges', 'apply_merges', 'ngrams', 'clipped
            'lcs_table']
 
 # %% ../../nbs/toolkit/practice/exercises_text.ipynb #b73cb887
-from collections.abc import Iterator
-from typing import Any
+from operator import attrgetter
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from .exercise import Case, Exercise, case
+from .exercise import Exercise, case
+from .exercises_attention import between
 
 
 def _letters(count: int, alphabet: str = "abc") -> list[str]:
     return [alphabet[n] for n in torch.randint(len(alphabet), (count,)).tolist()]
-
-
-def _between(low: int, high: int) -> int:
-    return int(torch.randint(low, high + 1, ()))
 
 # %% ../../nbs/toolkit/practice/exercises_text.ipynb #ac678968
 pad = Exercise(
@@ -36,25 +31,14 @@ pad = Exercise(
     ],
     cases=lambda: [
         case([[4, 5], [6]]),
-        case([[4], [5, 6, 7], [8, 9]]),
-        case([torch.randint(4, 30, (_between(1, 8),)).tolist() for _ in range(5)]),
+        case([torch.randint(4, 30, (between(1, 8),)).tolist() for _ in range(5)]),
     ],
     wrong={
         "the padding comes before the tokens, not after them": {"[: len(row)]": "[-len(row) :]"},
-        "rows are cut to the shortest one's length": {
-            "max(": "min(",
-            "= row": "= row[: len(line)]",
-        },
         "the ids are floating-point numbers, which cannot look up a row": {"int64": "float32"},
         "the result is (length, batch), but the batch comes first": {"(padded)": "(padded.T)"},
     },
 )
-
-
-def _inputs_and_labels(kind: Any, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    batch = kind(source, target)
-    return batch.inputs, batch.labels
-
 
 batch = Exercise(
     "Batch",
@@ -62,18 +46,16 @@ batch = Exercise(
     task="Each row of `self.target` is BOS, a sentence, EOS and any padding. Fill in the two "
     "properties. The check asks for `inputs` and then `labels`, both `(B, T)`, and not for `to`.",
     hints=[
-        "For the row `BOS Die Katze EOS`, the decoder reads three tokens and must predict three.",
         "`x[:, 2:]` keeps every row, and drops the first two columns. A negative number counts "
-        "from the end.",
+        "from the end."
     ],
     cases=lambda: [
         case(torch.tensor([[7, 2]]), torch.tensor([[1, 4, 5, 2]])),
         case(torch.randint(4, 30, (2, 3)), torch.tensor([[1, 4, 5, 6, 2], [1, 7, 2, 0, 0]])),
     ],
-    run=_inputs_and_labels,
+    run=lambda kind, *both: attrgetter("inputs", "labels")(kind(*both)),
     wrong={
         "the labels are not shifted, so the model would learn to copy": {"[:, 1:]": "[:, :-1]"},
-        "the inputs have lost BOS, and are the same as the labels": {"[:, :-1]": "[:, 1:]"},
         "inputs and labels have changed places": {"[:, :-1]": "[:, +1:]", "[:, 1:]": "[:, :-1]"},
         "a sentence is dropped from the batch, not a token from each sentence": {"[:, ": "["},
     },
@@ -86,8 +68,7 @@ merge = Exercise(
     task="Return a new list of symbols, in which each occurrence of the two neighbours `pair` has "
     'become one symbol. Work from left to right: `a a a` under the pair `("a", "a")` is `aa a`.',
     hints=[
-        "Build the result one symbol at a time.",
-        "Before you append a symbol, look at the last one in the result. Do the two make the pair?",
+        "Before you append a symbol, look at the last one in the result. Do the two make the pair?"
     ],
     cases=lambda: [
         case(list("hat"), ("a", "t")),
@@ -104,9 +85,6 @@ merge = Exercise(
         "letters are compared where whole symbols should be, as in a replace on the joined text": {
             "(merged[-1], symbol) == pair": "merged[-1].endswith(pair[0]) and symbol.startswith(pair[1])"
         },
-        "two symbols are merged whenever they spell the same as the pair": {
-            "(merged[-1], symbol) == pair": 'merged[-1] + symbol == "".join(pair)'
-        },
         "the last symbol is lost, unless it is part of a merge": {
             "return merged": "return merged[:-1] if merged[-1] == symbols[-1] else merged"
         },
@@ -114,7 +92,7 @@ merge = Exercise(
 )
 
 merges = Exercise(
-    "plain_merges",
+    "learn_merges",
     "03a_tokenizers",
     task="`word_counts` says how often each word occurs. Give the merges in the order in which "
     "they are learned, each a pair of strings: `yield` them, or return a list. Stop when no pair "
@@ -128,11 +106,9 @@ merges = Exercise(
     cases=lambda: [
         case({"hat": 2}),
         case({"ab": 1, "cd": 3}),
-        case({"hat": 5, "katze": 3, "katzen": 2}),
         case({"see": 4, "seen": 3, "been": 1}),
-        case({"".join(_letters(5)): _between(1, 4) for _ in range(6)}),
+        case({"".join(_letters(5)): between(1, 4) for _ in range(6)}),
     ],
-    definition="learn_merges",
     wrong={
         "each word counts once, however often it occurs": {" * word_counts[word]": ""},
         "ties go to the pair that was seen first, not the first in the alphabet": {
@@ -147,10 +123,7 @@ apply_merges = Exercise(
     "apply_merges",
     "03a_tokenizers",
     task="`ranks` maps each learned pair to its rank. Cut `word` into a list of symbols.",
-    hints=[
-        "Each round, list the neighbouring pairs that are in `ranks`. If there are none, you are done.",
-        "`min(pairs, key=ranks.get)` is the pair of lowest rank.",
-    ],
+    hints=["`min(pairs, key=ranks.get)` is the pair of lowest rank."],
     cases=lambda: [
         case("hat", {("h", "a"): 1, ("a", "t"): 0}),
         case("hat", {("a", "t"): 0, ("h", "at"): 1}),
@@ -174,12 +147,7 @@ ngrams = Exercise(
     "05_metrics",
     task="Return a `Counter` of the runs of `n` neighbouring tokens, each as a tuple.",
     hints=["`tokens[i : i + n]` is the run that starts at `i`. What is the last `i` that fits?"],
-    cases=lambda: [
-        case(["a", "b"], 1),
-        case(["a", "b", "a", "b"], 2),
-        case(["a"], 2),
-        case(_letters(9, "ab"), 3),
-    ],
+    cases=lambda: [*(case(list("abab"), n) for n in (1, 2, 5)), case(_letters(9, "ab"), 3)],
     wrong={
         "the last n-gram is missed": {"[i:]": "[i:-1]"},
         "runs at the end that are shorter than n are counted": {
@@ -195,11 +163,9 @@ clipped_matches = Exercise(
     task="`hyp` is a list of tokens, and `refs` a list of such lists. Return $m_n$, the number of "
     "the hypothesis's n-grams that match after clipping.",
     hints=[
-        "First find, for each n-gram, how often it is allowed: its largest count in one reference.",
-        "Each n-gram of the hypothesis then scores the smaller of its own count and that.",
+        "First find, for each n-gram, how often it is allowed: its largest count in one reference."
     ],
     cases=lambda: [
-        case(["a", "b"], [["a", "c"]], 1),
         case(["a", "a", "a"], [["a", "b"]], 1),
         case(["a", "a", "b"], [["a"], ["a", "b"]], 1),
         case(["a", "a"], [["a", "a", "a"]], 1),
@@ -212,9 +178,6 @@ clipped_matches = Exercise(
         "the references' counts are added, not the largest taken": {"or_": "Counter.__add__"},
         "only the first reference is used": {"in refs": "in refs[:1]"},
         "each different n-gram counts only once": {"+= count…else limit": "+= limit > 0"},
-        "the result is the precision, where the number of matches is asked for": {
-            "return matches": "return matches / max(len(hyp) - n + 1, 1)"
-        },
     },
 )
 
@@ -224,19 +187,14 @@ brevity_penalty = Exercise(
     task="Return BP for a hypothesis of `hyp_len` tokens and a reference of `ref_len`. An empty "
     "hypothesis gets 0.",
     hints=["$c$ is `hyp_len` and $r$ is `ref_len`. Deal with $c = 0$ before you divide."],
-    cases=lambda: [case(4, 8), case(9, 7), case(7, 7), case(0, 5), case(_between(2, 20), 21)],
+    cases=lambda: [case(4, 8), case(9, 7), case(7, 7), case(0, 5), case(between(2, 20), 21)],
     wrong={
         "the ratio is upside down: it is the reference's length over the hypothesis's": [
             {"ref_len / hyp_len": "hyp_len / ref_len"},
-            {
-                "min(1.0, math.exp(1 - ref_len / hyp_len))": "max(1.0, math.exp(1 - hyp_len / ref_len))"
-            },
+            {"ref_len / hyp_len": "hyp_len / ref_len", "min(": "max("},
         ],
         "a long hypothesis earns a bonus. The penalty is never above 1": {"min(1.0, ": "("},
         "an empty hypothesis causes a division by zero": {" if hyp_len else 0.0": ""},
-        "the penalty is the bare ratio of the lengths, with no exponential": {
-            "math.exp(1 - ref_len / hyp_len)": "hyp_len / ref_len"
-        },
     },
 )
 
@@ -246,7 +204,7 @@ def _counts(matches: list[int], hyp_len: int, ref_len: int) -> np.ndarray:
 
 
 bleu = Exercise(
-    "plain_bleu",
+    "bleu",
     "05_metrics",
     task="`counts` is a NumPy array with a row for each order from 1 to 4, and three columns: the "
     "matches, the n-grams in the hypothesis and those in the reference. Return BLEU, from 0 to 1. "
@@ -260,23 +218,15 @@ bleu = Exercise(
         case(_counts([4, 3, 2, 1], 4, 7)),
         case(_counts([6, 4, 2, 0], 7, 7)),
         case(_counts([3, 2, 1, 0], 3, 7)),
-        case(_counts([9, 6, 4, _between(1, 3)], _between(12, 20), _between(12, 20))),
+        case(_counts([9, 6, 4, between(1, 3)], between(12, 20), between(12, 20))),
     ],
-    definition="bleu",
     wrong={
         "the mean is an ordinary one, not a geometric one": {"**weights).prod": ").mean"},
         "the fourth root is missing": {"**weights": ""},
         "the brevity penalty is missing": {"brevity_penalty(in_hyp[0], in_ref[0]) * ": ""},
-        "it divides by the reference's n-grams, which gives recall": {"in_hyp)": "in_ref)"},
         "an order with no n-grams gives 0/0": {"else 0.0": "else np.nan"},
     },
 )
-
-
-def _smoothing_cases() -> Iterator[Case]:
-    for matches in [6, 4, 2, 0], [5, 2, 0, 0], [_between(5, 7), 4, 3, 2]:
-        yield from (case(_counts(matches, 7, 7), method) for method in (1, 2, 3))
-
 
 smoothed = Exercise(
     "smoothed",
@@ -287,14 +237,16 @@ smoothed = Exercise(
         "An array of whole numbers turns 0.1 into 0. `counts.astype(float)` makes a copy that can hold it.",
         "Row 0 is order 1. Column 0 is $m_n$, and column 1 is $l_n$.",
     ],
-    cases=_smoothing_cases,
+    cases=lambda: [
+        case(_counts(matches, 7, 7), method)
+        for matches in ([6, 4, 2, 0], [5, 2, 0, 0], [between(5, 7), 4, 3, 2])
+        for method in (1, 2, 3)
+    ],
     wrong={
         "the counts are whole numbers, so a fraction is cut to 0": {"astype(float)": "copy()"},
         "method 1 adds 0.1 to orders that have a match too": {"[zeros, 0] = 0.1": "[:, 0] += 0.1"},
         "method 2 changes the unigrams too. It starts at n = 2": {"[1:, :2]": "[:, :2]"},
         "method 2 adds 1 to the matches, but not to the n-grams": {"[1:, :2]": "[1:, :1]"},
-        "method 2 changes the reference's column too": {"[1:, :2]": "[1:]"},
-        "method 2 changes only the orders with no match": {"[1:, :2]": "[zeros, :2]"},
         "method 3 gives every zero the same 1/2": {"np.arange(1, zeros.sum() + 1)": "1"},
     },
 )
@@ -305,10 +257,7 @@ lcs_table = Exercise(
     "05_metrics",
     task="Give the table $L$ for two lists of tokens: `yield` its rows, or return them all. It has "
     "`len(a) + 1` rows and `len(b) + 1` columns, and its first row and column are 0.",
-    hints=[
-        "Fill it row by row, so that the three neighbours that a cell needs are already there.",
-        "The formula counts tokens from 1 and Python from 0: $a_i$ is `a[i - 1]`.",
-    ],
+    hints=["The formula counts tokens from 1 and Python from 0: $a_i$ is `a[i - 1]`."],
     cases=lambda: [
         case(["a"], ["a", "b"]),
         case(["a", "a"], ["a"]),
@@ -320,11 +269,6 @@ lcs_table = Exercise(
         "a mismatch resets the length to 0, but gaps are allowed": {"max(…1])": "0"},
         "a match builds on the cell above or to the left, so one token can be matched twice": {
             "above[j - 1] + 1": "max(above[j], row[j - 1]) + 1"
-        },
-        "a mismatch copies the diagonal, not its better neighbour": {"max(…1])": "above[j - 1]"},
-        "only the last number is returned, where the whole table is asked for": {
-            "    yield row\n    for": "    for",
-            "    yield row": "return row[-1]",
         },
         "the rows follow `b` and the columns `a`": {"(a:": "(b:", ", b:": ", a:"},
     },

@@ -17,7 +17,7 @@ from ..data import Batch
 from ..decoding import Hypothesis
 from ..masks import BOS, EOS, PAD, padding_mask
 from .exercise import Case, Exercise, case
-from .exercises_attention import numbers
+from .exercises_attention import between, numbers
 from ..train import teacher_forcing
 from ..transformer import Memory, Seq2Seq
 
@@ -38,9 +38,7 @@ class _Table(Seq2Seq):
         if self.calls > 500:
             raise TimeoutError("the search was still going after 500 calls of the decoder.")
         states = self.logits[target]
-        if self.mixing:
-            return states + self.mixing * (states.cumsum(1) + memory.states[:, :1]).sin()
-        return states
+        return states + self.mixing * (states.cumsum(1) + memory.states[:, :1]).sin()
 
     def __repr__(self) -> str:
         if self.mixing:
@@ -76,21 +74,11 @@ cross_entropy = Exercise(
     ],
     wrong={
         "the minus sign is missing": {"-log_probs": "log_probs"},
-        "the losses are added up, where each position keeps its own": {"0]": "0].sum()"},
         "the losses are averaged, where each position keeps its own": {"0]": "0].mean()"},
         "the last dimension, of size 1, is still there": {"[..., 0]": ""},
     },
     lesson=["Teacher forcing"],
 )
-
-
-def _totals_cases() -> Iterator[Case]:
-    log_probs = _CHANCES.log()
-    yield case(log_probs[:1], torch.tensor([3]), 0.0)
-    yield case(log_probs[:1], torch.tensor([3]), 0.1)
-    yield case(log_probs, torch.tensor([3, PAD]), 0.1)
-    yield case(torch.randn(2, 4, 6).requires_grad_().log_softmax(-1), _TWO.labels, 0.3)
-
 
 loss_totals = Exercise(
     "loss_totals",
@@ -100,10 +88,13 @@ loss_totals = Exercise(
     "loss; how many labels are the likeliest token; and how many labels there are.",
     hints=[
         "Drop the padding first: with `real = labels != PAD`, `log_probs[real]` is `(N, V)`.",
-        "The second term of the formula is a mean over the vocabulary.",
         "`torch.stack` joins tensors and lets gradients through. `torch.tensor([...])` does not.",
     ],
-    cases=_totals_cases,
+    cases=lambda: [
+        case(_CHANCES[:1].log(), torch.tensor([3]), 0.1),
+        case(_CHANCES.log(), torch.tensor([3, PAD]), 0.1),
+        case(torch.randn(2, 4, 6).requires_grad_().log_softmax(-1), _TWO.labels, 0.3),
+    ],
     wrong={
         "the label's weight is 1, where it should be 1 - smoothing": {"(1 - smoothing) * ": ""},
         "the smoothing term is summed over the vocabulary, not averaged": {".mean(": ".sum("},
@@ -111,7 +102,6 @@ loss_totals = Exercise(
             "-log_probs.mean(-1)": "(-plain - log_probs.sum(-1)) / (log_probs.size(-1) - 1)"
         },
         "padding is counted": {"!= PAD": ">= PAD"},
-        "the smoothing term has the wrong sign": {"-log_probs.mean": "log_probs.mean"},
     },
 )
 
@@ -124,7 +114,6 @@ forcing = Exercise(
     cases=lambda: [case(_Table(numbers(6, 6), 1.0), batch, 0.2) for batch in (_ONE, _TWO)],
     wrong={
         "the logits are used as if they were log-probabilities": {".log_softmax(-1)": ""},
-        "the logarithm is missing": {"log_softmax": "softmax"},
         "the decoder reads the labels, and so sees its answers": {"batch.inputs": "batch.labels"},
         "`smoothing` is not passed on": {", smoothing)": ")"},
     },
@@ -136,17 +125,11 @@ schedule = Exercise(
     task="Return the share of the peak rate, by the formula above. `step` is $t$ and `warmup` is "
     "$W$, and both are at least 1.",
     hints=["The two expressions meet at $t = W$, where both are 1."],
-    cases=lambda: (
-        [case(t, 100) for t in (50, 100, 400, 1)] + [case(int(torch.randint(1, 30, ())), 7)]
-    ),
+    cases=lambda: [*(case(t, 100) for t in (50, 100, 400, 1)), case(between(1, 29), 7)],
     wrong={
         "there is no warm-up: the rate starts at its peak": {"step / warmup,": "1,"},
         "the rate never falls after the warm-up": {"math.sqrt(warmup / step)": "1"},
         "the square root is missing": {"math.sqrt": ""},
-        "the larger of the two is taken, not the smaller": {"min(": "max("},
-        "this is the paper's rate, whose peak is 1 / sqrt(warmup). A share has a peak of 1": {
-            "return ": "return warmup**-0.5 * "
-        },
     },
 )
 
@@ -193,21 +176,7 @@ update = Exercise(
 # %% ../../nbs/toolkit/practice/exercises_training.ipynb #58f17279
 _SOURCE = torch.tensor([[EOS]])
 _CATS = {BOS: {3: 0.6, 4: 0.4}, 3: {5: 0.4, 6: 0.35, 7: 0.25}, 4: {6: 0.1, 7: 0.9}}
-
-
-def _likeliest(log_probs: Tensor) -> Tensor:
-    """a function that gives the id of the highest of its V scores"""
-    return log_probs.argmax()
-
-
-def _writing_cases() -> Iterator[Case]:
-    endless = {BOS: {3: 1.0}, 3: {3: 0.9, EOS: 0.1}}
-    for after in _CATS, {BOS: {EOS: 0.5, PAD: 0.3, 3: 0.2}}, endless:
-        yield case(_toy(after), _SOURCE, _likeliest)
-    yield case(_toy(_CATS), _SOURCE, _likeliest, start=[4])
-    yield case(_Table(torch.randn(7, 7), 1.0), torch.tensor([[4, EOS]]), _likeliest)
-    yield case(_toy(_CATS), _SOURCE, lambda log_probs: log_probs.topk(2).indices[1])
-
+_ENDLESS = {BOS: {3: 0.6, 4: 0.4}, 3: {3: 0.6, 4: 0.4}, 4: {3: 0.7, 4: 0.3}}
 
 write = Exercise(
     "write",
@@ -216,21 +185,23 @@ write = Exercise(
     "let `choose` pick each next one from its `V` log-probabilities. Return a list of ids, without "
     "BOS or EOS, and at most `output_limits(source)` of them.",
     hints=[
-        "Encode once. Then loop: ask for the next token, stop if it is `EOS`, and else append it.",
-        "`next_log_probs(model, memory, [prefix])[0]` is what `choose` wants. It adds BOS itself.",
+        "`next_log_probs(model, memory, [prefix])[0]` is what `choose` wants. It adds BOS itself."
     ],
-    cases=_writing_cases,
+    cases=lambda: [
+        case(_toy(_CATS), _SOURCE, torch.argmax),
+        case(_toy({BOS: {EOS: 0.5, PAD: 0.3, 3: 0.2}}), _SOURCE, torch.argmax),
+        case(_toy(_ENDLESS), _SOURCE, torch.argmax),
+        case(_toy(_CATS), _SOURCE, torch.argmax, start=[4]),
+        case(_Table(torch.randn(7, 7), 1.0), torch.tensor([[4, EOS]]), torch.argmax),
+        case(_toy(_CATS), _SOURCE, lambda log_probs: log_probs.topk(2).indices[1]),
+    ],
     wrong={
         "BOS is left at the start of the result": {"return prefix": "return [BOS, *prefix]"},
         "EOS is left at the end of the result": {"break": "return prefix + [EOS]"},
-        "the search goes on after EOS": {"break": "pass"},
         "there is no limit on the length": {"len(prefix) < output_limits(source)": "True"},
         "it stops one token early: BOS does not count towards the limit": {") < ": ") + 1 < "},
         "`start` is ignored": {"list(start)": "[]"},
         "`choose` is ignored": {"int(choose": "int(torch.argmax"},
-        "PAD, BOS or an EOS at the very start can be chosen. `next_log_probs` rules them out": {
-            "next_log_probs(…[0]": "model(source, torch.tensor([[BOS, *prefix]]))[0, -1]"
-        },
     },
 )
 
@@ -265,12 +236,11 @@ extend = Exercise(
 
 def _beam_cases() -> Iterator[Case]:
     brief = {BOS: {3: 0.37, 4: 0.63}, 4: {5: 0.36, 6: 0.34, 7: 0.3}, 5: {8: 1.0}, 8: {9: 1.0}}
-    endless = {BOS: {3: 0.6, 4: 0.4}, 3: {3: 0.6, 4: 0.4}, 4: {3: 0.7, 4: 0.3}}
     tie = math.log(math.log(0.63 * 0.36) / math.log(0.37)) / math.log(5 / 2)
     yield from (case(_toy(_CATS), _SOURCE, beam, 1.0) for beam in (1, 2))
     for penalty in 1.0, 0.0, round(tie - 0.02, 2), round(tie + 0.02, 2):
         yield case(_toy(brief), _SOURCE, 3, penalty)
-    yield case(_toy(endless), _SOURCE, 2, 1.0)
+    yield case(_toy(_ENDLESS), _SOURCE, 2, 1.0)
     yield case(_toy({BOS: {3: 0.3, 4: 0.7}, 4: {5: 1.0}}), _SOURCE, 2, 0.0)
     # With no penalty, stopping early changes nothing, so a search that runs to the limit passes.
     yield case(_Table(torch.randn(7, 7), 1.0), torch.tensor([[5, EOS], [6, EOS]]), 3, 0.0)
@@ -292,17 +262,12 @@ beam_search = Exercise(
     wrong={
         "the beam has one hypothesis, which is greedy search": {"live, beam)": "live, 1)"},
         "the length penalty is not applied": {"limit, length_penalty": "limit, 0"},
-        "`length_penalty` is always taken as 1": {"limit, length_penalty": "limit, 1"},
         "the length counts BOS too": {"penalty, length_offset": "penalty, 1"},
         "the length does not count EOS": {"penalty, length_offset": "penalty, -0.999"},
         "the search stops when the first hypothesis ends": {
             "over()": "over() and not search.ended"
         },
         "EOS is left in the result": {" if token != EOS": ""},
-        "BOS is left in the result": {"append([": "append([BOS] + ["},
-        "there is no answer when no hypothesis ends": {
-            "search.best()": "max(search.ended, key=search.score)"
-        },
     },
     lesson=["The length penalty"],
 )

@@ -10,7 +10,7 @@ import ast
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from html import escape
 from importlib import import_module
 from itertools import pairwise
@@ -98,8 +98,8 @@ def _as_it_ran(cell: Cell) -> str:
     return "\n\n".join(filter(None, parts))
 
 # %% ../../nbs/toolkit/practice/workbooks.ipynb #41f11efc
-def _stub(answer: str, for_teachers: bool = False) -> str:
-    """The answer's signatures and docstrings, and a place to write each body."""
+def _marked(answer: str) -> str:
+    """The answer with marks round each body, which leave the signatures and docstrings outside."""
     lines = answer.splitlines()
     (top,) = ast.parse(answer).body
     for function in reversed(top.body if isinstance(top, ast.ClassDef) else [top]):
@@ -109,10 +109,17 @@ def _stub(answer: str, for_teachers: bool = False) -> str:
             first = function.body[kept]
             start = function.body[kept - 1].end_lineno if kept else first.lineno - 1
             body, margin = slice(start, function.end_lineno), " " * first.col_offset
-            solution = [f"{margin}### BEGIN SOLUTION", *lines[body], f"{margin}### END SOLUTION"]
-            blank = [f"{margin}raise NotImplementedError  # your code goes here"]
-            lines[body] = solution if for_teachers else blank
+            lines[body] = [f"{margin}### BEGIN SOLUTION", *lines[body], f"{margin}### END SOLUTION"]
     return "\n".join(lines)
+
+
+def _for_readers(cell: Cell) -> Cell:
+    """The cell with no solution, no hidden test, and none of nbgrader's metadata."""
+    if "nbgrader" not in cell["metadata"]:
+        return cell
+    blank = "raise NotImplementedError  # your code goes here"
+    source = re.sub("(?s)### BEGIN SOLUTION.*?### END SOLUTION", blank, cell["source"])
+    return cell | {"source": source.partition("### BEGIN HIDDEN TESTS")[0], "metadata": {}}
 
 # %% ../../nbs/toolkit/practice/workbooks.ipynb #ae8b7691
 def _text(source: str) -> Cell:
@@ -124,25 +131,22 @@ def _code(source: str, **metadata: Any) -> Cell:
     return {"cell_type": "code", "metadata": metadata, "source": source, **blank}
 
 
-def _graded(source: str, name: str, for_teachers: bool, points: int = 0) -> Cell:
+def _graded(source: str, name: str, points: int = 0) -> Cell:
     """A cell for the reader to fill in or, with points, one that tests it."""
     marks = dict(grade_id=name, schema_version=3, task=False, solution=not points)
     marks |= dict(grade=bool(points), locked=bool(points)) | ({"points": points} if points else {})
-    return _code(source, nbgrader=marks) if for_teachers else _code(source)
+    return _code(source, nbgrader=marks)
 
 
-def _turn(exercise: Exercise, for_teachers: bool) -> Iterator[Cell]:
+def _turn(exercise: Exercise) -> Iterator[Cell]:
     """The task with its hints, the stub, and the check."""
     name = exercise.name
     hints = (_folded(f"Hint {number}", hint) for number, hint in enumerate(exercise.hints, 1))
     yield _text("\n\n".join([f"### Your turn: `{name}`", exercise.task, *hints]))
-    yield _graded(_stub(exercise.answer, for_teachers), name, for_teachers)
-    test = f'check("{name}", {name})'
-    if for_teachers:
-        again = f'for seed in (101, 202):\n    check("{name}", {name}, seed=seed)'
-        test += f"\n### BEGIN HIDDEN TESTS\n{again}\n### END HIDDEN TESTS"
-    points = 1 + len(exercise.answer.splitlines()) // 6
-    yield _graded(test, f"check-{name}", for_teachers, points)
+    yield _graded(_marked(exercise.answer), name)
+    again = f'for seed in (101, 202):\n    check("{name}", {name}, seed=seed)'
+    test = f'check("{name}", {name})\n### BEGIN HIDDEN TESTS\n{again}\n### END HIDDEN TESTS'
+    yield _graded(test, f"check-{name}", points=1 + len(exercise.answer.splitlines()) // 6)
 
 # %% ../../nbs/toolkit/practice/workbooks.ipynb #924e40eb
 def _imports(chapter: str, exercises: list[Exercise]) -> str:
@@ -184,7 +188,7 @@ When every check passes, **save this notebook**: the last workbook reads your co
 Then go on to `{next}`."""
 
 
-def _body(chapter: str, for_teachers: bool) -> Iterator[Cell]:
+def _body(chapter: str) -> Iterator[Cell]:
     exercises = [exercise for exercise in EXERCISES.values() if exercise.chapter == chapter]
     places = {one.definition or one.name: one for one in exercises}
     headings = {heading for one in exercises for heading in [one.heading, *one.lesson]}
@@ -195,7 +199,6 @@ def _body(chapter: str, for_teachers: bool) -> Iterator[Cell]:
     names = ", ".join(f"`{exercise.name}`" for exercise in exercises)
     letters = _LETTERS if any("`(" in exercise.task for exercise in exercises) else ""
     yield _text(_WELCOME.format(title=title, link=f"*{link}*", names=names, letters=letters))
-    yield _code(f"# {TITLE}\n{setup_code({})}", **FOLDED)
     yield _code(_imports(chapter, exercises))
     for whole in (cell for cell in cells(chapter) if "architecture_diagram(" in cell["source"]):
         yield _text(f"This workbook's parts are in colour.\n\n{_as_it_ran(whole)}")
@@ -204,7 +207,7 @@ def _body(chapter: str, for_teachers: bool) -> Iterator[Cell]:
         if cell["cell_type"] == "markdown":
             yield _text(re.sub(r"\A###", "##", _prose(cell["source"], chapter)))
         elif turns := [places[name] for name in defined_in(cell) if name in places]:
-            yield from (made for exercise in turns for made in _turn(exercise, for_teachers))
+            yield from (made for exercise in turns for made in _turn(exercise))
         elif (cell["outputs"] or introduced) and (shown := _as_it_ran(cell)):
             yield _text(shown)  # what is left out is a bare test, which the check replaces
     following = [*COURSE, FINALE][COURSE.index(chapter) + 1]
@@ -213,17 +216,16 @@ def _body(chapter: str, for_teachers: bool) -> Iterator[Cell]:
 # %% ../../nbs/toolkit/practice/workbooks.ipynb #1e1459c9
 FINALE = "06_translator"
 
-_STEPS = [
-    (
-        """# Workbook: Your translator
+_FINALE_CELLS = [
+    _text("""# Workbook: Your translator
 
 There is nothing left to write. You will put your pieces together, fill them with the weights of a \
 trained model, and translate English into German.
 
 First **save your other workbooks**, and keep them in the same folder as this one. On Colab or \
 Kaggle, upload them to this notebook's files. `my_pieces` reads your code from them. If you mend a \
-piece later, save its workbook and run this one again from the top.""",
-        """import numpy as np
+piece later, save its workbook and run this one again from the top."""),
+    _code("""import numpy as np
 import torch
 
 from transformer_scratch import Translator
@@ -231,28 +233,23 @@ from transformer_scratch.masks import BOS, EOS
 from transformer_scratch.metrics import split_tokens
 from transformer_scratch.practice import check, my_pieces, with_weights
 
-mine = my_pieces()""",
-        0,
-    ),
-    (
-        """## Do they fit together?
+mine = my_pieces()"""),
+    _text("""## Do they fit together?
 
 Each workbook lent you the book's version of the earlier pieces. Now your `Transformer` is made of \
 your layers, and those of your attention. So we check them all once more. (If you have left \
-out the tokenizers or the scores, skip this cell: you can translate without them.)""",
-        """for name, piece in mine.items():
-    check(name, piece)""",
-        0,
-    ),
-    (
-        """## Trained weights
+out the tokenizers or the scores, skip this cell: you can translate without them.)"""),
+    _code("""for name, piece in mine.items():
+    check(name, piece)"""),
+    _text("""## Trained weights
 
 A new model has random weights, and knows no German. The package comes with a trained one, the \
 *bundled model*, which has the design that you have built. `with_weights` makes a model of your \
 class, works out which of your parameters is which, and copies the numbers in.
 
 The weights belong with the vocabulary that they were trained on, so we also take its tokenizer. \
-Your model must now give the same logits as the bundled one.""",
+Your model must now give the same logits as the bundled one."""),
+    _graded(
         """bundled = Translator.load("bundled")
 tokenizer = bundled.source_tokenizer  # one vocabulary serves both languages
 model = with_weights(mine["Transformer"], bundled.model)
@@ -267,51 +264,46 @@ target = torch.tensor([[BOS, *tokenizer.encode("Die Katze hat die")]])  # the ca
 expected = bundled.model.eval()(source, target)
 torch.testing.assert_close(model(source, target), expected, atol=1e-3, rtol=0)
 print("Your model agrees with the bundled one.")""",
-        3,
+        "step-2",
+        points=3,
     ),
-    (
-        """## Translate
+    _text("""## Translate
 
 Your search asks your model for one token after another. You should see *Die Katze hat die Tür \
-geöffnet*, word for word "the cat has the door opened", or the same with another word for "opened".""",
+geöffnet*, word for word "the cat has the door opened", or the same with another word for "opened"."""),
+    _graded(
         """def translate(text):
     return tokenizer.decode(mine["beam_search"](model, encode(text))[0])
 
 
 print("greedy search:", tokenizer.decode(mine["write"](model, source, torch.argmax)))
 print("beam search:", translate("The cat has opened the door."))""",
-        2,
+        "step-3",
+        points=2,
     ),
-    (
-        """That translation came out of code that you wrote. Now try a sentence of your own. The model \
-is small, and does best on short, everyday English.""",
-        'translate("My sister reads a book every evening.")',
-        0,
-    ),
-    (
-        """## Score it
+    _text("""That translation came out of code that you wrote. Now try a sentence of your own. The model \
+is small, and does best on short, everyday English."""),
+    _code('translate("My sister reads a book every evening.")'),
+    _text("""## Score it
 
 Your BLEU compares a translation with a person's. This person also says *Bahnhof* (station), but asks \
-"where do I find" in place of "where is". So a right translation loses points.""",
-        """def bleu(hypothesis, reference):
+"where do I find" in place of "where is". So a right translation loses points."""),
+    _code("""def bleu(hypothesis, reference):
     hyp, ref = split_tokens(hypothesis), split_tokens(reference)
     counts = [
         [mine["clipped_matches"](hyp, [ref], n), len(hyp[n - 1 :]), len(ref[n - 1 :])]
         for n in (1, 2, 3, 4)
     ]
-    return 100 * mine["plain_bleu"](np.array(mine["smoothed"](np.array(counts), 1)))
+    return 100 * mine["bleu"](np.array(mine["smoothed"](np.array(counts), 1)))
 
 
 output = translate("Where is the station?")
-print(output, f"BLEU {bleu(output, 'Wo finde ich den Bahnhof?'):.0f}")""",
-        0,
-    ),
-    (
-        """## Teach it a word
+print(output, f"BLEU {bleu(output, 'Wo finde ich den Bahnhof?'):.0f}")"""),
+    _text("""## Teach it a word
 
 The model has never met a *cat flap*, which is a *Katzentür*. Show it one example a few times, with \
-your loss and your update.""",
-        """english, german = "The cat flap is open.", "Die Katzentür ist offen."
+your loss and your update."""),
+    _code("""english, german = "The cat flap is open.", "Die Katzentür ist offen."
 print("before:", translate(english))
 
 lesson = mine["Batch"](encode(english), mine["pad"]([[BOS, *tokenizer.encode(german), EOS]]))
@@ -327,11 +319,8 @@ def backward(batches):
 for _ in range(10):
     mine["update"](model, optimizer, [lesson], backward)
 model.eval()
-print("after: ", translate(english))""",
-        0,
-    ),
-    (
-        """## What next
+print("after: ", translate(english))"""),
+    _text("""## What next
 
 To train your class from random weights, on real sentences, for five minutes:
 
@@ -343,26 +332,16 @@ translator.translate("A dog runs along the beach.")
 ```
 
 The book's chapters have what the workbooks left out: dropout, the KV cache, sampling, and the \
-changes that later models made to this design.""",
-        "",
-        0,
-    ),
+changes that later models made to this design."""),
 ]
 
-
-def _finale(for_teachers: bool) -> Iterator[Cell]:
-    for number, (text, code, points) in enumerate(_STEPS):
-        yield _text(text)
-        if number == 0:
-            yield _code(f"# {TITLE}\n{setup_code({})}", **FOLDED)
-        if code:
-            yield _graded(code, f"step-{number}", for_teachers and bool(points), points)
-
 # %% ../../nbs/toolkit/practice/workbooks.ipynb #72e0b0d6
-def _notebook(cells: Iterator[Cell]) -> str:
+def _notebook(cells: Iterable[Cell], for_teachers: bool) -> str:
+    welcome, *rest = cells if for_teachers else map(_for_readers, cells)
+    setup = _code(f"# {TITLE}\n{setup_code({})}", **FOLDED)
     numbered = [
         cell | {"id": f"cell-{number}", "source": cell["source"].strip().splitlines(keepends=True)}
-        for number, cell in enumerate(cells)
+        for number, cell in enumerate([welcome, setup, *rest])
     ]
     kernel = {"display_name": "Python 3", "language": "python", "name": "python3"}
     whole = dict(cells=numbered, metadata={"kernelspec": kernel}, nbformat=4, nbformat_minor=5)
@@ -388,8 +367,8 @@ c.Autograde.sanitize_preprocessors.insert(-1, unmark_copies)  # before the metad
 
 def workbooks(for_teachers: bool = False) -> dict[str, str]:
     """The text of each file, by its path. For teachers, they make an nbgrader course."""
-    files = {file_name(chapter): _notebook(_body(chapter, for_teachers)) for chapter in COURSE}
-    files[file_name(FINALE)] = _notebook(_finale(for_teachers))
+    books = {chapter: list(_body(chapter)) for chapter in COURSE} | {FINALE: _FINALE_CELLS}
+    files = {file_name(name): _notebook(book, for_teachers) for name, book in books.items()}
     if not for_teachers:
         return files
     source = {f"source/transformer/{name}": text for name, text in files.items()}
