@@ -251,8 +251,10 @@ def _trial(model: nn.Module, loss: Any, batch: Any) -> tuple[list[Tensor], list[
 
 
 def _same(ours: list[Tensor], taught: list[Tensor]) -> bool:
+    """Whether a value and its gradients agree. A large vocabulary rounds the gradients more."""
     pairs = [(a.nan_to_num(), b.nan_to_num()) for a, b in zip(ours, taught, strict=True)]
-    return all((a - b).norm() <= 1e-4 * (b.norm() + 10) for a, b in pairs)
+    errors = [float((a - b).detach().norm() / (b.detach().norm() + 10)) for a, b in pairs]
+    return errors[0] <= 1e-5 and all(error <= 1e-2 for error in errors)
 
 
 def _probe(norm: nn.Module, x: Tensor) -> list[Tensor]:

@@ -188,7 +188,7 @@ def _announce(run: _Run, corpus: Corpus, show: bool) -> _Bar:
     if show and step:
         notice(f"Resuming after step {step}, with {done:.0%} done.")
     looks = "{percentage:3.0f}% |{bar}| {elapsed}<{remaining}{postfix}"
-    pace = dict(mininterval=0.2 if sys.stderr.isatty() else 10, miniters=0, smoothing=0.05)
+    pace: dict = dict(mininterval=0.2 if sys.stderr.isatty() else 10, miniters=0, smoothing=0.05)
     return _Bar(total=1.0, initial=done, bar_format=looks, disable=not show, **pace)
 
 

@@ -174,7 +174,8 @@ def _filled_in(asked: Where, folder: Path, facts: dict[str, Any]) -> Where:
     keys += [] if asked.encoding or asked.in_memory else ["encoding"]
     keys += [] if asked.held_out is not None else ["held_out"]
     is_corpus = hasattr(asked.data, "valid")  # which says everything itself
-    return asked if is_corpus else replace(asked, **{key: noted.get(key) for key in keys})
+    found: dict[str, Any] = {key: noted.get(key) for key in keys}
+    return asked if is_corpus else replace(asked, **found)
 
 
 def read_again(asked: Where, folder: Path, facts: dict[str, Any]) -> tuple["Corpus", Where]:
