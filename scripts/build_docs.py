@@ -160,9 +160,7 @@ def build(out: Path) -> None:
         pages = configure(stage)
         notebooks = [page for page in pages if page.endswith(".ipynb")]
         api, links = stage / "manual" / "api.qmd", chapter_links(notebooks)
-        api.write_text(
-            api_reference.fill(api.read_text("utf-8"), links), "utf-8"
-        )
+        api.write_text(api_reference.fill(api.read_text("utf-8"), links), "utf-8")
         for manual in (stage / "manual").glob("*.qmd"):
             text = recipe_tables.fill(manual.read_text("utf-8"))
             manual.write_text(measured_tables.fill(text), "utf-8")

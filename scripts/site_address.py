@@ -46,9 +46,7 @@ def colab_link(page: str, code: str) -> str:
     settings = ConfigParser()
     settings.read(SETTINGS, encoding="utf-8")
     place = f"{found[1]}/{found[2]}/blob/{settings['DEFAULT']['branch']}/docs/{page}"
-    return (
-        f' (<a href="{COLAB}/{escape(place)}">Open in Colab</a>)'
-    )
+    return f' (<a href="{COLAB}/{escape(place)}">Open in Colab</a>)'
 
 
 if __name__ == "__main__":
