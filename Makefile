@@ -62,6 +62,7 @@ address: .venv/has-dev ## Tell the package, the notebooks and the site their REP
 	$(BIN)/python scripts/site_address.py "$(REPOSITORY)" "$(SITE)"
 	$(BIN)/nbdev_export
 	$(BIN)/python scripts/setup_cells.py
+	$(BIN)/nbdev_clean
 	@$(MAKE) --no-print-directory docs
 
 benchmarks: .venv/has-benchmarks ## Measure speed beside the peers
