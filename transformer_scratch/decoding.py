@@ -107,7 +107,7 @@ class Beam:
 
     def is_over(self) -> bool:
         """Whether the limit is reached, or no live hypothesis is worth another step."""
-        if not self.live or len(self.live[0].tokens) == self.limit:
+        if not self.live or len(self.live[0].tokens) >= self.limit:
             return True
         if not self.ended:
             return False

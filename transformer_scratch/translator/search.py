@@ -9,10 +9,10 @@ __all__ = ['MAX_BEAM', 'MAX_SOURCE_TOKENS', 'Search', 'evaluating', 'unwrapped',
 # %% ../../nbs/toolkit/translator/search.ipynb #95403fae
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from numbers import Integral
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
@@ -95,14 +95,9 @@ class _PlainDecoder:
 # %% ../../nbs/toolkit/translator/search.ipynb #024409b7
 def is_hooked(model: nn.Module) -> bool:
     """Whether any part of `model` has a forward hook, or a `forward` set from outside."""
-    everywhere = (
-        nn.modules.module._global_forward_hooks,
-        nn.modules.module._global_forward_pre_hooks,
-    )
-    return any(everywhere) or any(
-        part._forward_hooks or part._forward_pre_hooks or "forward" in vars(part)
-        for part in model.modules()
-    )
+    kinds = "_forward_hooks", "_forward_pre_hooks"
+    everywhere = any(getattr(nn.modules.module, f"_global{kind}") for kind in kinds)
+    return everywhere or any(vars(m).get(k) for m in model.modules() for k in (*kinds, "forward"))
 
 
 class _WholePasses(Seq2Seq):
@@ -114,9 +109,7 @@ class _WholePasses(Seq2Seq):
         return Memory(source[..., None], (source != PAD)[:, None, None])
 
     def decode(self, target: Tensor, memory: Memory) -> Tensor:
-        pieces = zip(
-            memory.states[..., 0].split(16), target.split(16)
-        )  # all the logits would be large
+        pieces = zip(memory.states[..., 0].split(16), target.split(16))  # the logits are large
         return torch.cat([self.model(*piece)[:, -1:].clone() for piece in pieces])
 
 
@@ -129,21 +122,14 @@ def as_trained(model: Seq2Seq) -> Seq2Seq:
 class _FusedNorm(nn.Module):
     def __init__(self, norm: LayerNorm) -> None:
         super().__init__()
-        self.taught = norm.forward
-        self.fused = partial(
-            F.layer_norm,
-            normalized_shape=norm.weight.shape,
-            weight=norm.weight,
-            bias=norm.bias,
-            eps=norm.eps,
-        )
-        self.chosen: Any = None
+        self.taught, self.agrees = norm.forward, None
+        self.arguments: Any = norm.weight.shape, norm.weight, norm.bias, norm.eps
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.chosen is None:
-            agree = torch.allclose(self.fused(x), self.taught(x), atol=1e-4)
-            self.chosen = self.fused if agree else self.taught
-        return self.chosen(x)
+        fused = F.layer_norm(x, *self.arguments)
+        if self.agrees is None:
+            self.agrees = torch.allclose(fused[:1], self.taught(x[:1]), atol=1e-4)  # type: ignore[assignment]
+        return fused if self.agrees else self.taught(x)
 
 
 def _fused(model: Seq2Seq) -> Seq2Seq:
@@ -166,10 +152,14 @@ def log_probs_of(model: Seq2Seq, sources: list[list[int]], outputs: list[list[in
     return [sum(row[: len(output)]) for row, output in zip(chosen, outputs)]
 
 
+def _is_float32_on_cpu(model: Seq2Seq) -> bool:
+    weight = model.output.weight  # or float64
+    return weight.is_cpu and weight.itemsize >= 4 and not torch.is_autocast_enabled("cpu")
+
+
 def _agrees(model: Seq2Seq, source: list[int], found: Hypothesis) -> bool:
-    (expected,), weight = log_probs_of(model, [source], [found.tokens]), model.output.weight
-    exact = weight.is_cpu and weight.itemsize >= 4 and not torch.is_autocast_enabled("cpu")
-    rounding = (1e-4 if exact else 0.05) * (len(found.tokens) + abs(expected))
+    (expected,) = log_probs_of(model, [source], [found.tokens])
+    rounding = (1e-4 if _is_float32_on_cpu(model) else 0.05) * (len(found.tokens) + abs(expected))
     return abs(found.log_prob - expected) <= rounding
 
 # %% ../../nbs/toolkit/translator/search.ipynb #7d41bcb1
@@ -193,12 +183,8 @@ def run_checked(
         result = job(searched, _PlainDecoder)[0]
     if cache and model not in _told:
         _told.add(model)
-        cause = (
-            "gives other scores under the KV cache"
-            if searched is model
-            else "has a hook or its own forward"
-        )
-        notice(f"This model {cause}, so it is searched without the cache: right, but slower.")
+        cause = "a part that no cache can follow" if searched is model else "a hook or own forward"
+        notice(f"This model has {cause}, so it is searched without the cache: right, but slower.")
     return result
 
 # %% ../../nbs/toolkit/translator/search.ipynb #2b46bdd2
@@ -223,14 +209,13 @@ def _extend(
     return places // logits.size(2), places % logits.size(2), totals.gather(1, places)
 
 # %% ../../nbs/toolkit/translator/search.ipynb #080e3c1d
-def _search_batch(
-    model: Seq2Seq, decoder: Any, beams: list[Beam], so_far: Tensor, how: Search
-) -> None:
-    tokens, first = torch.full_like(so_far, BOS, dtype=torch.long), True
-    pasts = [beam.live for beam in beams]
+def _search_batch(model: Seq2Seq, decoder: Any, beams: list[Beam], how: Search) -> None:
+    so_far = torch.zeros(len(beams), 1, device=decoder.memory.mask.device)
+    tokens = torch.full_like(so_far, BOS, dtype=torch.long)
+    pasts, first = [beam.live for beam in beams], True
     while True:
         states = decoder.step(tokens).unflatten(0, tokens.shape)  # (B, K, D)
-        few = max(1, 256 // how.beam) if states.is_cpu else len(states)
+        few = max(1, 128 // how.beam) if states.is_cpu else len(states)
         pieces = [_extend(model, *x, how, first) for x in zip(states.split(few), so_far.split(few))]
         parents, tokens, so_far = map(torch.cat, zip(*pieces))
         pasts = [
@@ -271,21 +256,44 @@ def _encode(model: Seq2Seq, sources: list[list[int]], device: torch.device) -> M
         torch.cat([F.pad(x.mask, (0, longest - x.mask.size(-1))) for x in parts]),
     )
 
-# %% ../../nbs/toolkit/translator/search.ipynb #ae0d0a4b
+# %% ../../nbs/toolkit/translator/search.ipynb #eeff7a42
+_LEAST_FOR_TWO = 3000  # source tokens, times the beam
+
+
+def _two_at_once(search: Callable, batches: Iterable[list[int]], beams: list[Beam]) -> None:
+    threads = torch.get_num_threads()
+    halve = lambda: (torch.get_num_threads(), torch.set_num_threads(threads // 2))  # noqa: E731
+    with ThreadPoolExecutor(2, initializer=halve) as pool:  # a thread's first call resets its count
+        try:
+            list(pool.map(search, batches))
+        finally:
+            torch.set_num_threads(threads)
+            for beam in beams:  # after Ctrl-C, this ends each worker at its next step
+                beam.limit = 0
+
+# %% ../../nbs/toolkit/translator/search.ipynb #99babe2a
 def run_beams(
     model: Seq2Seq, sources: list[list[int]], how: Search, new_beam: Callable[..., Beam] = Beam
 ) -> list[Any]:
     """Each source's finished search. The sources end in EOS, and there is at least one."""
     device = model.output.weight.device
     budget = _GPU_TOKENS // how.beam if device.type == "cuda" else _CPU_TOKENS // max(how.beam, 5)
-    limits = output_limits(pad(sources)).tolist()
+    limits, tokens = output_limits(pad(sources)).tolist(), sum(map(len, sources))
+    two = _is_float32_on_cpu(model) and torch.get_num_threads() > 1 and len(sources) > 1
+    two = two and torch.backends.openmp.is_available() and tokens * how.beam >= _LEAST_FOR_TWO
 
     def job(model: Seq2Seq, new_decoder: Any) -> tuple[list[Beam], list[int], Hypothesis]:
         beams = [new_beam(how.beam, n, how.length_penalty, how.length_offset) for n in limits]
-        for rows in _batches(sources, budget):
+
+        @torch.inference_mode()
+        def search(rows: list[int]) -> None:
             decoder = new_decoder(model, _encode(model, [sources[n] for n in rows], device))
-            so_far = torch.zeros(len(rows), 1, device=device)
-            _search_batch(model, decoder, [beams[n] for n in rows], so_far, how)
+            _search_batch(model, decoder, [beams[n] for n in rows], how)
+
+        if two and new_decoder is CachedDecoder:  # a small job is cut in two as well
+            _two_at_once(search, _batches(sources, min(budget, tokens * 4 // 5)), beams)
+        else:
+            list(map(search, _batches(sources, budget)))
         found = zip(sources, [beam.best() for beam in beams])
         return beams, *max(found, key=lambda pair: len(pair[1].tokens))
 
