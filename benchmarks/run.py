@@ -108,7 +108,7 @@ PARTS = {
         tuning,
     )
 }
-MODELS = {"compression": ("small", "iwslt17-small")}
+MODELS = {"decoding": ("model", "laptop-0"), "compression": ("small", "iwslt17-small")}
 PEERS = {
     "scoring": ["sacrebleu", "rouge_score"],
     "decoding": ["ctranslate2", "transformers"],
@@ -150,7 +150,6 @@ def arguments() -> argparse.Namespace:
     add("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
     add("--quick", action="store_true", help="a rehearsal at small sizes, stored as such")
     add("--repeats", type=int, help="timings of each row (default: 5; at most 3 in a ladder)")
-    add("--model", default="bundled", help="the model folder for decoding (default: bundled)")
     for part, (flag, record) in MODELS.items():
         about = f"the model folder for {part} (default: runs/{record})"
         add(f"--{flag}", type=Path, default=ROOT / "runs" / record, help=about)

@@ -25,8 +25,7 @@ from transformer_scratch.masks import BOS, EOS, UNK
 from transformer_scratch.practice.oracles import random_checkpoint
 from transformer_scratch.translator import Translator, exports
 from transformer_scratch.translator.exports import export_model
-from transformer_scratch.translator.families import FAMILIES
-from transformer_scratch.translator.imported_tokenizer import as_sentencepiece, is_whole
+from transformer_scratch.translator.families import FAMILIES, as_sentencepiece, is_whole
 from transformer_scratch.translator.imports import ABOUT, download, import_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")

@@ -30,9 +30,8 @@ in_command = ContextVar("in_command", default=False)  # the command line sets it
 def argument(name: str, value: object = None) -> str:
     """An argument as the caller would write it: `out=` in Python, and `--out` in a command."""
     if in_command.get():
-        return (
-            "--" + name.replace("_", "-") + ("" if value is None or value is True else f" {value}")
-        )
+        flag = "--" + name.replace("_", "-")
+        return flag if value is None or value is True else f"{flag} {value}"
     return f"{name}=" + ("" if value is None else repr(value))
 
 # %% ../nbs/toolkit/index.ipynb #e7553b2a

@@ -86,7 +86,7 @@ class KeyValueCache:
             if name.endswith("self_attention"):
                 part.key, part.value = Appending(part.key), Appending(part.value)
             elif isinstance(part, MultiHeadAttention):
-                part.key, part.value = Once(part.key), Once(part.value)
+                part.key, part.value = Once(part.key), Once(part.value)  # type: ignore[assignment]
             elif isinstance(part, nn.RNNBase):
                 self.model.set_submodule(name, Carrying(part))
         self.clocks = [m for m in self.model.modules() if isinstance(m, Positions | Embedding)]

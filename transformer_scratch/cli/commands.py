@@ -17,7 +17,7 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -27,7 +27,9 @@ from . import flags
 from .flags import flag, print_comparison, print_scores, quoted
 from ..corpora import files
 from ..runs import recipes, scoring
-from ..translator.exports import FORMATS, export_model
+from ..runs.records import corpus_title
+from ..runs.run_data import Where, read_corpus
+from ..runs.training import carry_out, plan_run
 from ..translator.storage import write_atomically
 
 app = typer.Typer(
@@ -76,9 +78,8 @@ def _translate(
     if n_best is None:
         rows = translator.stream(lines, beam, cache=not no_cache, **options)
     else:
-        rows = _n_best_rows(
-            lines, partial(translator.n_best, n=n_best, beam=beam, cache=not no_cache)
-        )
+        ranked = partial(translator.n_best, n=n_best, beam=beam, cache=not no_cache)
+        rows = _n_best_rows(lines, ranked)
     with flags.output_file(output, file) if output else nullcontext(sys.stdout) as out:
         for row in rows:
             print(" ".join(row.splitlines()), file=out, flush=True)  # a model can spell a newline
@@ -169,13 +170,9 @@ def _compare(
     as_json: flags.AsJson = False,
 ) -> None:
     """Test whether two systems really differ in BLEU."""
-    from transformer_scratch.runs.run_data import Where
-
     where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out, trust)
     if models and not paths:
-        from transformer_scratch.runs.scoring import compare_models
-
-        result = compare_models(models, where, split, beam, device, tokenize, lowercase)
+        result = scoring.compare_models(models, where, split, beam, device, tokenize, lowercase)
         print_comparison(result, models, as_json)
     elif paths and len(paths) == 3 and not models and where == Where(encoding=encoding):
         references, a, b = _aligned(paths, encoding)
@@ -207,7 +204,6 @@ def _data(
     if not (data or src_file or tgt_file):
         raise InputError("Name a corpus or a path, as in: transformer-scratch data builtin")
     from transformer_scratch.corpora import describe
-    from transformer_scratch.runs.run_data import Where, read_corpus
 
     where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out, trust)
     facts = describe(read_corpus(where))
@@ -215,8 +211,6 @@ def _data(
 
 
 def _overview(facts: dict[str, Any]) -> Iterator[str]:
-    from transformer_scratch.runs.records import corpus_title
-
     def counts(key: str) -> str:
         return ", ".join(f"{name} {count:,}" for name, count in facts[key].items())
 
@@ -257,8 +251,6 @@ def _train(
 ) -> None:
     """Train a translator, or fine-tune one with --set init=DIR."""
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # PyTorch reads it as it loads
-    from transformer_scratch.runs.run_data import Where
-    from transformer_scratch.runs.training import carry_out, plan_run
 
     lengths = {"minutes": minutes, "epochs": epochs, "steps": steps}
     settings = recipes.parse_settings(changes or [])
@@ -287,7 +279,6 @@ def _default_out(
 
 def _sum_up(out: Path, corpus: Any, record: dict[str, Any]) -> None:
     from transformer_scratch.figures.report import write_report
-    from transformer_scratch.runs.records import corpus_title
     from transformer_scratch.translator import Translator
 
     translator, test = Translator.load(out), record["test"]
@@ -346,11 +337,9 @@ def _evaluate(
     as_json: flags.AsJson = False,
 ) -> None:
     """Translate a corpus's test split, and score the result."""
-    from transformer_scratch.runs.run_data import Where
-    from transformer_scratch.runs.scoring import evaluate_model
-
     where = Where(data, src, tgt, src_file, tgt_file, encoding, held_out, trust)
-    print_scores(evaluate_model(model, where, split, beam, device, tokenize, lowercase), as_json)
+    scores = scoring.evaluate_model(model, where, split, beam, device, tokenize, lowercase)
+    print_scores(scores, as_json)
 
 
 @app.command("report")
@@ -384,11 +373,13 @@ def _import(
 @app.command("export")
 def _export(
     model: flags.Model,
-    format: Annotated[Literal[*sorted(FORMATS)], Option(help="What to write.")],  # type: ignore[valid-type]
+    format: flags.Format,
     out: flags.NewFolder,
     rank_share: Annotated[float, flag("SHARE", "For low-rank: how much to keep.")] = 0.5,
 ) -> None:
     """Write a smaller model, one for CTranslate2, or a web page that runs it."""
+    from transformer_scratch.translator.exports import export_model
+
     export_model(flags.model_folder(model), format, out.expanduser(), rank_share=rank_share)
     print(out)
     if format == "low-rank":

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['NAME', 'Data', 'Src', 'Tgt', 'SrcFile', 'TgtFile', 'Encoding', 'HeldOut', 'Trust', 'Model', 'NewFolder', 'Split',
-           'Beam', 'Device', 'Splitter', 'Tokenize', 'Lowercase', 'AsJson', 'flag', 'model_folder', 'print_scores',
-           'print_comparison', 'quoted', 'command_line', 'this_program', 'output_file']
+           'Beam', 'Device', 'Format', 'Splitter', 'Tokenize', 'Lowercase', 'AsJson', 'flag', 'model_folder',
+           'print_scores', 'print_comparison', 'quoted', 'command_line', 'this_program', 'output_file']
 
 # %% ../../nbs/toolkit/cli/flags.ipynb #22121473
 import json
@@ -46,6 +46,7 @@ NewFolder = Annotated[Path, flag("DIR", "A new or empty folder.")]
 Split = Annotated[Literal["test", "valid", "train", "all"], Option(help="Which pairs.")]
 Beam = Annotated[int, flag("N", "Beam size; 1 is greedy.", min=1, max=256)]
 Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="Where to compute.")]
+Format = Annotated[Literal["ctranslate2", "html", "int8", "low-rank"], Option(help="The form.")]
 Splitter = Literal["13a", "zh", "char", "none"]
 Tokenize = Annotated[Splitter | None, Option(help="How BLEU cuts text.  [default: by its script]")]
 Lowercase = Annotated[bool, Option("--lowercase", help="Ignore letter case.")]

@@ -43,8 +43,6 @@ def builtin_corpus(train: int = 20_000, valid: int = 500, test: int = 500) -> Co
     return make_corpus("builtin", "en", "de", splits, synthetic=True)
 
 # %% ../../nbs/toolkit/corpora/loading.ipynb #2ead8fe1
-#| code-fold: true
-#| code-summary: "Addresses and checksums"
 _MULTI30K = (
     "https://raw.githubusercontent.com/multi30k/dataset/"
     "a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw/"

@@ -91,8 +91,6 @@ class _Page:
         self.text("small", caption)
 
 # %% ../../nbs/toolkit/figures/report.ipynb #d70cfd10
-#| code-fold: true
-#| code-summary: "The page's head and style"
 _PAGE = "report.html"
 _HEAD = f"""{PAGE_HEAD}<meta name="generator" content="{_stamp(_PAGE)}">
 <title>Training report</title>

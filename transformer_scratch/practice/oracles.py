@@ -332,7 +332,7 @@ def _level(module: nn.Module, blocks: list[Tensor]) -> None:
 
 
 def _gradient(module: nn.Module, output: Tensor) -> Tensor:
-    direction = torch.randn(output.shape, generator=torch.Generator().manual_seed(0))
+    direction = torch.randn(output.shape, generator=torch.Generator().manual_seed(271828))
     parameters = list(learned(module).values())
     found = torch.autograd.grad(output, parameters, direction, materialize_grads=True)
     return torch.cat([gradient.flatten() for gradient in found]).nan_to_num()

@@ -8,7 +8,7 @@ __all__ = ['Scorable', 'free_running', 'prediction_scores', 'within_limit', 'val
 # %% ../../nbs/toolkit/translator/evaluation.ipynb #2f793b2d
 import time
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,29 +17,18 @@ from .. import InputError, metrics, notice
 from ..data import Batch, EncodedPairs, Pair, batches_by_tokens
 from ..decoding import Hypothesis
 from ..significance import bleu_interval
-from ..tokenizers import Tokenizer
 from ..train import Loss, Scores, loss_totals, teacher_forcing
 from ..transformer import Seq2Seq
+from . import search
 from .folder import count_trained_on
-from transformer_scratch.translator.search import (
-    MAX_SOURCE_TOKENS,
-    evaluating,
-    run_checked,
-    unwrapped,
-)
 
 # %% ../../nbs/toolkit/translator/evaluation.ipynb #0b2cbcbb
-class Scorable(Protocol):
-    """What scoring needs of a `Translator`."""
+Scorable = Any  # a Translator, whose module imports this one
 
-    model: Seq2Seq
-    source_tokenizer: Tokenizer
-    target_tokenizer: Tokenizer
-    tokenize: str
-    lowercase: bool
-    trained_on: Any
 
-    def translate_ids(self, sources: Sequence[Sequence[int]], beam: int) -> list[list[int]]: ...
+def _encoded(translator: Scorable, pairs: Sequence[Pair]) -> EncodedPairs:
+    source, target = translator.source_tokenizer, translator.target_tokenizer
+    return EncodedPairs(pairs, source.encode_all, target.encode_all)
 
 # %% ../../nbs/toolkit/translator/evaluation.ipynb #fcb34062
 def free_running(model: Seq2Seq, batch: Batch, smoothing: float = 0.1) -> Tensor:
@@ -47,7 +36,7 @@ def free_running(model: Seq2Seq, batch: Batch, smoothing: float = 0.1) -> Tensor
 
     def job(model: Seq2Seq, new_decoder: Any) -> tuple[Tensor, list[int], Hypothesis]:
         decoder, tokens = new_decoder(model, model.encode(batch.source)), batch.inputs[:, :1]
-        totals, guesses, log_prob = [], [], 0.0
+        totals, guesses, log_prob = [], list[int](), 0.0
         for labels in batch.labels.split(1, dim=1):
             log_probs = model.output(decoder.step(tokens)).log_softmax(-1)[:, None]  # (B, 1, V)
             totals.append(loss_totals(log_probs, labels, smoothing))
@@ -55,17 +44,17 @@ def free_running(model: Seq2Seq, batch: Batch, smoothing: float = 0.1) -> Tensor
             guesses, log_prob = [*guesses, int(tokens[0])], log_prob + float(best[0])
         return torch.stack(totals).sum(0), batch.source[0].tolist(), Hypothesis(guesses, log_prob)
 
-    return run_checked(model, job)
+    return search.run_checked(model, job)
 
 # %% ../../nbs/toolkit/translator/evaluation.ipynb #0562e2b5
 @torch.inference_mode()
 def _predictions(model: Seq2Seq, data: EncodedPairs, loss: Loss) -> Scores:
     """Scores over all of `data`, in which every token counts the same, whatever its batch."""
-    model = unwrapped(model)
+    model = search.unwrapped(model)
     device = model.output.weight.device
     budget = 2000 if device.type != "cuda" else 100_000 if loss is free_running else 8000
     batches = (data.batch(rows).to(device) for rows in batches_by_tokens(data.lengths, budget))
-    with evaluating(model):
+    with search.evaluating(model):
         return Scores.from_totals(torch.stack([loss(model, batch) for batch in batches]).sum(0))
 
 
@@ -76,44 +65,29 @@ def prediction_scores(
 
     The smoothed values always use a label smoothing of 0.1, so that runs can be compared.
     """
-    data = EncodedPairs(
-        pairs, translator.source_tokenizer.encode_all, translator.target_tokenizer.encode_all
-    )
+    data = _encoded(translator, pairs)
     forced = _predictions(translator.model, data, teacher_forcing)
-    scores = {
-        "loss": forced.loss,
-        "smoothed_loss": forced.smoothed_loss,
-        "accuracy": forced.accuracy,
-        "perplexity": metrics.perplexity(forced.loss * forced.tokens, forced.tokens),
-        "smoothed_perplexity": metrics.perplexity(
-            forced.smoothed_loss * forced.tokens, forced.tokens
-        ),
-    }
+    names = "loss", "smoothed_loss", "accuracy"
+    scores = {name: getattr(forced, name) for name in names}
+    scores["perplexity"] = metrics.perplexity(forced.loss, tokens=1)
+    scores["smoothed_perplexity"] = metrics.perplexity(forced.smoothed_loss, tokens=1)
     if free:
         own = _predictions(translator.model, data, free_running)
-        scores |= {
-            "free_loss": own.loss,
-            "free_smoothed_loss": own.smoothed_loss,
-            "free_accuracy": own.accuracy,
-        }
+        scores |= {f"free_{name}": getattr(own, name) for name in names}
     return scores
 
 # %% ../../nbs/toolkit/translator/evaluation.ipynb #f862faf1
 def within_limit(translator: Scorable, pairs: Sequence[Pair], split: str) -> list[Pair]:
     """The pairs that are short enough to evaluate, with a notice if some are not."""
-    encode_source, encode_target = (
-        translator.source_tokenizer.encode_all,
-        translator.target_tokenizer.encode_all,
-    )
-    longest = EncodedPairs(pairs, encode_source, encode_target).lengths.max(1) - 1
-    kept = [pair for pair, length in zip(pairs, longest) if length <= MAX_SOURCE_TOKENS]
+    longest = _encoded(translator, pairs).lengths.max(1) - 1
+    kept = [pair for pair, length in zip(pairs, longest) if length <= search.MAX_SOURCE_TOKENS]
     if not kept:
         raise InputError(
             f"The {split} split has no usable pair. Give more data, or a {split} file of your own."
         )
     if len(kept) < len(pairs):
         notice(
-            f"{len(pairs) - len(kept)} {split} pairs have over {MAX_SOURCE_TOKENS} tokens and are not scored."
+            f"{len(pairs) - len(kept)} {split} pairs have over {search.MAX_SOURCE_TOKENS} tokens and are not scored."
         )
     return kept
 

@@ -13,14 +13,16 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from .. import InputError
+from ..compression import factorise, int8_weights
+from .ctranslate2 import write_ctranslate2
+from .evaluation import prediction_scores, within_limit
 from .live_page import live_page
+from .search import unwrapped
 from .storage import read_json, require_empty, write_atomically
-
-if TYPE_CHECKING:  # the command's --help reads FORMATS, and must not wait for PyTorch
-    from transformer_scratch.translator.translating import Translator
+from .translating import Translator
+from .weights import read_tensors, set_weights, weights_of
 
 # %% ../../nbs/toolkit/translator/exports.ipynb #2051244b
 def publish_folder(write: Callable[[Path], None], out: Path) -> None:
@@ -42,10 +44,7 @@ def publish_folder(write: Callable[[Path], None], out: Path) -> None:
             raise
 
 # %% ../../nbs/toolkit/translator/exports.ipynb #c11d4c27
-def _check_rounding(exact: "Translator", folder: Path) -> None:
-    from transformer_scratch.translator.evaluation import prediction_scores, within_limit
-    from transformer_scratch.translator.weights import read_tensors, set_weights
-
+def _check_rounding(exact: Translator, folder: Path) -> None:
     if not exact.folder or not (file := exact.folder / "held_out.json").exists():
         return
     try:
@@ -65,11 +64,7 @@ def _check_rounding(exact: "Translator", folder: Path) -> None:
 FORMATS = ("html", "int8", "low-rank", "ctranslate2")
 
 
-def _write(translator: "Translator", format: str, rank_share: float, folder: Path) -> None:
-    from transformer_scratch.compression import factorise, int8_weights
-    from transformer_scratch.translator.ctranslate2 import write_ctranslate2
-    from transformer_scratch.translator.weights import weights_of
-
+def _write(translator: Translator, format: str, rank_share: float, folder: Path) -> None:
     if format == "html":
         (folder / "index.html").write_bytes(live_page(translator))
     elif format == "int8":
@@ -82,7 +77,7 @@ def _write(translator: "Translator", format: str, rank_share: float, folder: Pat
 
 
 def export_model(
-    model: "Translator | str | Path | None",
+    model: Translator | str | Path | None,
     format: str,
     out: str | Path,
     *,
@@ -93,9 +88,6 @@ def export_model(
     The formats are int8, low-rank, ctranslate2, and html: a page on which the model translates.
     Under low-rank, each factorised matrix keeps `rank_share` of its parameters.
     """
-    from transformer_scratch.translator.search import unwrapped
-    from transformer_scratch.translator.translating import Translator
-
     if format not in FORMATS:
         *others, last = FORMATS
         raise InputError(f"Unknown format {format!r}. Choose {', '.join(others)} or {last}.")
@@ -108,6 +100,6 @@ def export_model(
     publish_folder(partial(_write, replace(translator, model=copy), format, rank_share), Path(out))
 
 
-def export_ctranslate2(translator: "Translator", out: str | Path) -> None:
+def export_ctranslate2(translator: Translator, out: str | Path) -> None:
     """Write a CTranslate2 folder in float32, with its tokenizers and `translate.py`."""
     export_model(translator, "ctranslate2", out)

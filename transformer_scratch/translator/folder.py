@@ -26,7 +26,7 @@ from ..metrics import split_tokens
 from ..tokenizers import load_tokenizer
 from . import architectures
 from .architectures import ARCHITECTURES, Maker, model_spec, own_name
-from .imported_tokenizer import ImportedTokenizer, load_imported
+from .families import ImportedTokenizer, load_imported
 from .search import unwrapped
 from .storage import read_json, write_atomically, write_json
 from .weights import open_tensors, read_tensors, weights_of

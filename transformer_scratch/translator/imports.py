@@ -18,8 +18,7 @@ from ..metrics import pick_tokenize
 from ..transformer import Seq2Seq
 from .architectures import new_model
 from .exports import publish_folder
-from .families import FAMILIES, Plan, Task
-from .imported_tokenizer import ImportedTokenizer
+from .families import FAMILIES, ImportedTokenizer, Plan, Task
 from .storage import require_empty
 from .translating import Translator
 

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
 import torch
@@ -163,17 +163,12 @@ def _agrees(model: Seq2Seq, source: list[int], found: Hypothesis) -> bool:
     return abs(found.log_prob - expected) <= rounding
 
 # %% ../../nbs/toolkit/translator/search.ipynb #7d41bcb1
-_Result = TypeVar("_Result")
 _told: WeakSet[nn.Module] = WeakSet()
 
 
 @torch.inference_mode()
-def run_checked(
-    model: Seq2Seq,
-    job: Callable[[Seq2Seq, Any], tuple[_Result, list[int], Hypothesis]],
-    cache: bool = True,
-) -> _Result:
-    """The result of `job(model, decoder class)`, which also gives a source and its output."""
+def run_checked(model: Seq2Seq, job: Callable, cache: bool = True) -> Any:
+    """The result of `job(model, decoder class)`, which gives it with a source and a Hypothesis."""
     with evaluating(model):
         if (searched := as_trained(model)) is model and cache:
             with suppress(Exception):  # a fault that is not the cache's shows again below
@@ -262,8 +257,12 @@ _LEAST_FOR_TWO = 3000  # source tokens, times the beam
 
 def _two_at_once(search: Callable, batches: Iterable[list[int]], beams: list[Beam]) -> None:
     threads = torch.get_num_threads()
-    halve = lambda: (torch.get_num_threads(), torch.set_num_threads(threads // 2))  # noqa: E731
-    with ThreadPoolExecutor(2, initializer=halve) as pool:  # a thread's first call resets its count
+
+    def halve() -> None:
+        torch.get_num_threads()  # a thread's first call resets its count
+        torch.set_num_threads(threads // 2)
+
+    with ThreadPoolExecutor(2, initializer=halve) as pool:
         try:
             list(pool.map(search, batches))
         finally:

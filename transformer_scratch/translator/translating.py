@@ -9,37 +9,31 @@ __all__ = ['BUNDLED_MODEL', 'Translator']
 import re
 import unicodedata
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any
 
 import torch
 from torch import Tensor
 
 import transformer_scratch
 from .. import InputError, notice
+from ..attention import MultiHeadAttention
 from ..data import Pair, pad
-from ..decoding import Sampler, output_limits
-from ..masks import EOS
+from ..decoding import Beam, Hypothesis, Sampler, extend, output_limits
+from ..masks import BOS, EOS
 from ..tokenizers import Tokenizer
 from ..transformer import Seq2Seq
-from . import evaluation, inspection, per_cent
+from . import evaluation, per_cent
+from . import search as batched
 from .architectures import Maker
 from .devices import pick_device
 from .folder import read_folder, save_folder
 from .pasted import carry_out, plans
-from transformer_scratch.translator.search import (
-    MAX_BEAM,
-    MAX_SOURCE_TOKENS,
-    Search,
-    evaluating,
-    log_probs_of,
-    search,
-    unwrapped,
-)
+from .search import MAX_SOURCE_TOKENS, Search, evaluating, unwrapped
 from .spans import Engine
 
 # %% ../../nbs/toolkit/translator/translating.ipynb #42d85102
@@ -89,14 +83,6 @@ class Translator:
         """Write a model folder to share. A model or run that is there stays, unless `overwrite`."""
         save_folder(self, Path(path).expanduser(), weights, overwrite)
 
-    @overload
-    def translate(  # type: ignore[overload-overlap]
-        self, sentences: str, beam: int = 5, raw: bool = False, *, cache: bool = True
-    ) -> str: ...
-    @overload
-    def translate(
-        self, sentences: Iterable[str], beam: int = 5, raw: bool = False, *, cache: bool = True
-    ) -> list[str]: ...
     def translate(
         self,
         sentences: str | Iterable[str],
@@ -104,8 +90,8 @@ class Translator:
         raw: bool = False,
         *,
         cache: bool = True,
-    ) -> str | list[str]:
-        """The translation of one line, or of each of several. `beam=1` is greedy.
+    ) -> Any:
+        """The translation of a string, or a list with that of each of several. `beam=1` is greedy.
 
         Lines may be wrapped, marked up or subtitles, and a string may hold several. Numbers,
         addresses and markup are kept. `raw=True` gives the model's own output for each line.
@@ -139,7 +125,7 @@ class Translator:
         self, sources: Sequence[Sequence[int]], beam: int = 5, *, cache: bool = True
     ) -> list[list[int]]:
         """`translate` from ids to ids, with no start or end tokens on either side."""
-        return search(unwrapped(self.model), sources, self._how(beam, cache))
+        return batched.search(unwrapped(self.model), sources, self._how(beam, cache))
 
     def n_best(
         self, sentence: str, n: int = 5, beam: int = 5, *, cache: bool = True
@@ -148,10 +134,10 @@ class Translator:
 
         The beam is widened to `n` if it is narrower.
         """
-        if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= MAX_BEAM:
-            raise InputError(f"n must be a whole number from 1 to {MAX_BEAM}, not {n!r}.")
+        if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= batched.MAX_BEAM:
+            raise InputError(f"n must be a whole number from 1 to {batched.MAX_BEAM}, not {n!r}.")
         how, decode = self._how(max(n, self._how(beam).beam), cache), self.target_tokenizer.decode
-        return inspection.n_best(unwrapped(self.model), _source(self, sentence), how, n, decode)
+        return _n_best(unwrapped(self.model), _source(self, sentence), how, n, decode)
 
     def log_prob(self, source: str | Sequence[str], target: str | Sequence[str]) -> Any:
         """The natural logarithm of the probability of `target`, its end token included.
@@ -168,7 +154,7 @@ class Translator:
         size = max(1, 1024 // max(map(len, sources + outputs), default=1))
         with evaluating(model):
             for n in range(0, len(sources), size):
-                found += log_probs_of(model, sources[n : n + size], outputs[n : n + size])
+                found += batched.log_probs_of(model, sources[n : n + size], outputs[n : n + size])
         return found
 
     def sample(
@@ -205,12 +191,12 @@ class Translator:
         return {
             "source": self.source_tokenizer.pieces(source),
             "target": self.target_tokenizer.pieces([*output, EOS]),
-        } | inspection.attention_maps(unwrapped(self.model), source, output)
+        } | _attention_maps(unwrapped(self.model), source, output)
 
     def trace(self, sentence: str, beam: int = 4) -> dict[str, Any]:
         """Every step of the beam search for `sentence`, for `beam_view`."""
         model, source = unwrapped(self.model), _source(self, sentence)
-        steps = inspection.trace(model, source, self._how(beam), self.target_tokenizer)
+        steps = _trace(model, source, self._how(beam), self.target_tokenizer)
         return {"source": sentence} | steps
 
     def _how(self, beam: int, cache: bool = True) -> Search:
@@ -269,12 +255,9 @@ def _tidy_pairs(pairs: Iterable[Pair]) -> list[Pair]:
     return tidy
 
 # %% ../../nbs/toolkit/translator/translating.ipynb #434a1a63
-_Item = TypeVar("_Item")
-
-
-def _chunks(sources: Iterator[_Item], size: int) -> Iterator[list[_Item]]:
+def _chunks(sources: Iterator[Any], size: int) -> Iterator[list[Any]]:
     """Lists of `size` sources. Those read before a bad one are still handed on."""
-    chunk: list[_Item] = []
+    chunk: list[Any] = []
     try:
         for source in sources:
             chunk.append(source)
@@ -291,7 +274,7 @@ def _decoded(
     translator: Translator, sources: list[list[int]], how: Search
 ) -> list[tuple[str, bool]]:
     """Each source's translation, and whether the length limit has cut it."""
-    outputs = search(unwrapped(translator.model), sources, how)
+    outputs = batched.search(unwrapped(translator.model), sources, how)
     limits = output_limits(pad([[*source, EOS] for source in sources])).tolist() if sources else []
     decode = translator.target_tokenizer.decode
     return [(decode(output), len(output) == limit) for output, limit in zip(outputs, limits)]
@@ -314,3 +297,75 @@ def _raw(translator: Translator, lines: Iterable[str], how: Search, chunk: int) 
         if cut:
             notice(f"Line {number}: the translation reached the length limit, and is cut there.")
         yield text
+
+# %% ../../nbs/toolkit/translator/translating.ipynb #d78e772c
+@torch.inference_mode()
+def _attention_maps(model: Seq2Seq, source: list[int], output: list[int]) -> dict[str, Any]:
+    """For each kind of attention, every layer's weights, (H, queries, keys)."""
+    device, maps = model.output.weight.device, dict[str, Any]()
+    with evaluating(model):
+        model(pad([source]).to(device), pad([[BOS, *output]]).to(device))
+        for name, module in model.named_modules():
+            if isinstance(module, MultiHeadAttention) and module.weights is not None:
+                kind = name.split(".")[0] if name.endswith("self_attention") else "cross"
+                maps.setdefault(kind, []).append(module.weights[0].tolist())
+    return maps
+
+# %% ../../nbs/toolkit/translator/translating.ipynb #33abc1cd
+def _n_best(
+    model: Seq2Seq, source: list[int], how: Search, n: int, decode: Callable[[list[int]], str]
+) -> list[tuple[str, float]]:
+    """Up to `n` different texts with their scores, best first."""
+
+    class Thorough(Beam):
+        def ranked(self) -> dict[str, float]:
+            texts: dict[str, float] = {}
+            for h in sorted(self.ended or self.live, key=self.score, reverse=True):
+                texts.setdefault(decode([t for t in h.tokens if t != EOS]), self.score(h))
+            return texts
+
+        def is_over(self) -> bool:
+            can_go_on = self.live and len(self.live[0].tokens) < self.limit
+            return super().is_over() and not (can_go_on and len(self.ranked()) < n)
+
+    (beam,) = batched.run_beams(model, [source], how, Thorough)
+    return list(beam.ranked().items())[:n]
+
+# %% ../../nbs/toolkit/translator/translating.ipynb #30c348ec
+_DROPPED = 3
+
+
+@torch.inference_mode()
+def _trace(model: Seq2Seq, source: list[int], how: Search, tokenizer: Tokenizer) -> dict[str, Any]:
+    """The hypotheses that each step kept and dropped, and where the winner is among them."""
+    ids = pad([source]).to(model.output.weight.device)
+    beam = Beam(how.beam, int(output_limits(ids)), how.length_penalty, how.length_offset)
+    kept, dropped = [beam.live], []
+    with evaluating(model):
+        searched = batched.as_trained(model)
+        memory = searched.encode(ids)
+        while not beam.is_over():
+            found = extend(searched, memory, beam.live, how.beam + _DROPPED)
+            kept.append(found[: how.beam])
+            dropped.append(found[how.beam :])
+            beam.keep(kept[-1])
+
+    def node(h: Hypothesis) -> dict[str, Any]:
+        *before, token = h.tokens
+        return {
+            "parent": [parent.tokens for parent in kept[len(before)]].index(before),
+            "token": tokenizer.pieces([token])[0],
+            "finished": token == EOS,
+            "log_prob": h.log_prob,
+            "score": beam.score(h),
+        }
+
+    best = beam.best()
+    return {
+        "translation": tokenizer.decode([token for token in best.tokens if token != EOS]),
+        "steps": [list(map(node, step)) for step in kept[1:]],
+        "dropped": [list(map(node, step)) for step in dropped],
+        "best": [len(best.tokens) - 1, kept[len(best.tokens)].index(best)],
+        "length_penalty": how.length_penalty,
+        "length_offset": how.length_offset,
+    }
