@@ -108,7 +108,7 @@ def measure(
     from transformer_scratch.translator import Translator
 
     translator, tables = Translator.load(model), {}
-    texts = read_sentences(data, translator, sentences or (500 if device == "cpu" else 2000))
+    texts = read_sentences(data, translator, sentences or (256 if device == "cpu" else 2000))
     ours = Side(
         "ours", str(translator.folder), torch.get_num_threads(), device, translator.length_penalty
     )
@@ -125,7 +125,7 @@ def measure(
     return tables
 
 
-def ladder(model: str | Path, data: str | Path, repeats: int = 3, sentences: int = 128) -> Tables:
+def ladder(model: str | Path, data: str | Path, repeats: int = 3, sentences: int = 96) -> Tables:
     """Beam 5 from the naive loop to `Translator`, one change a row, all with the same output."""
     from decoding_ladder import BEAM, rungs
 
@@ -159,7 +159,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, help="a JSON file for the results")
     a = parser.parse_args()
     if a.ladder:
-        found = ladder(a.model, a.data, a.repeats, a.sentences or 128)
+        found = ladder(a.model, a.data, a.repeats, a.sentences or 96)
     else:
         found = measure(a.model, a.data, a.repeats, a.device, a.peers, a.sentences)
     show(found)

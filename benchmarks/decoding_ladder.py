@@ -14,7 +14,6 @@ Ids = list[list[int]]
 CHANGES: dict[str, dict] = {
     "KV cache": {},
     "Batches by length": {"_CPU_TOKENS": 0},
-    "Encoding in small groups": {"_GROUP_TOKENS": 10**9},
     "Top-k by blocks": {"_highest": lambda rows, k: rows.topk(min(k, rows.size(1))).indices},
     "Fused layer norm": {"_fused": lambda model: model},
     "Two batches at once": {"_LEAST_FOR_TWO": 10**9},

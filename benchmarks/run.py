@@ -37,7 +37,10 @@ def decoding(args: argparse.Namespace) -> Tables:
     import decoding
 
     size = {"sentences": 8} if args.quick else {}
-    races = decoding.measure(args.model, args.train_data, args.repeats, **size)
+    races = {}  # Transformers has no encoder-decoder with the default recipe's rotary positions
+    for model, peer, count in (args.model, "ctranslate2", 1000), ("bundled", "marian", 128):
+        options = {"peers": [peer], "sentences": count} | size
+        races |= decoding.measure(model, args.train_data, args.repeats, **options)
     return races | decoding.ladder(args.model, args.train_data, min(args.repeats, 3), **size)
 
 

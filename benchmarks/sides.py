@@ -89,19 +89,19 @@ class InPyTorch:
         assert sys.modules[Translator.__module__].__file__.startswith(side.checkout)
         torch.set_num_threads(side.threads)
         self.engine: Any = Translator.load(side.folder, side.device)
+        tokenizer = self.engine.target_tokenizer
         if side.engine == "marian":
             from peers import Marian
 
             self.engine = Marian(self.engine)
-        # Count tokens as they pass, so that the timed call is the one that users make.
-        self.tokens, search = 0, self.engine.translate_ids
+        # Count tokens as they become text, so that the timed call is the one that users make.
+        self.tokens, decode = 0, tokenizer.decode
 
-        def counted(sources: Sequence[Sequence[int]], *how: Any, **more: Any) -> list[list[int]]:
-            outputs = search(sources, *how, **more)
-            self.tokens += sum(len(ids) + 1 for ids in outputs)
-            return outputs
+        def counted(ids: Sequence[int]) -> str:
+            self.tokens += len(ids) + 1
+            return decode(ids)
 
-        self.engine.translate_ids = counted
+        tokenizer.decode = counted
 
     def translate(self, sentences: list[str], beam: int, batch_size: int) -> tuple[list[str], int]:
         self.tokens, self.engine.batch_size = 0, batch_size  # only Marian reads it

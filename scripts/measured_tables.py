@@ -65,7 +65,7 @@ def benchmark(part: str, *names: str) -> Iterator[str]:
 
 def races(part: str, single: str = "") -> Iterator[str]:
     """Decoding beside each peer: in tokens a second, or for single sentences in milliseconds."""
-    stored, lines = read(RESULTS / "benchmarks" / f"{part}.json"), []
+    stored, lines, about = read(RESULTS / "benchmarks" / f"{part}.json"), [], {}
     key, unit = ("ms_per_sentence", "ms") if single else ("values", "tokens/s")
     for name, each in stored["tables"].items():
         if found := re.fullmatch(("single_" if single else "") + r"(greedy|beam)_\w+", name):
@@ -80,10 +80,12 @@ def races(part: str, single: str = "") -> Iterator[str]:
                     f"{number(peer['peak_mb'])} / {number(ours['peak_mb'])}",
                 ]
             )
-            about = f"{each['about'].partition(';')[0]}: {each['sentences']:,} sentences."
+            model, engine = each["about"].partition(";")[0], peer["name"].split()[0]
+            about[f"Beside {engine}: {model.lower()}, {each['sentences']:,} of them."] = None
     header = ["Search", "Peer", f"Peer, {unit}", f"Ours, {unit}", "Our speed", "Same output"]
     yield table([*header, "Peak MB, peer / ours"], [3] * 7, lines)
-    yield f"{about} Hardware: {machine(stored)}." + " This is only a rehearsal." * stored["quick"]
+    rehearsal = " This is only a rehearsal." * stored["quick"]
+    yield f"{' '.join(about)} Hardware: {machine(stored)}.{rehearsal}"
 
 
 def seeds(recipe: str) -> list[dict[str, Any]]:

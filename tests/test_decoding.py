@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import threading
 from dataclasses import replace
 
 import pytest
@@ -102,14 +103,32 @@ def test_the_batched_search_equals_the_taught_one(kind, seed, how):
     assert search(model, sources, how) == search(model, sources, replace(how, cache=False))
 
 
-def test_neither_batches_nor_groups_nor_neighbours_change_the_output(monkeypatch):
+def test_neither_batches_nor_neighbours_change_the_output(monkeypatch):
     model = build("rotary").double()
-    sources = random_sources(300, 5, 12)  # several groups in the encoder, and pieces in a step
+    sources = random_sources(300, 5, 12)  # several pieces in a step
     together = search(model, sources, Search(2))
     assert len({tuple(ids) for ids in together}) > 3
     assert together[:6] == [search(model, [ids], Search(2))[0] for ids in sources[:6]]
     monkeypatch.setattr("transformer_scratch.translator.search._CPU_TOKENS", 1000)
     assert search(model, sources[::-1], Search(2)) == together[::-1]
+
+
+@pytest.mark.skipif(not torch.backends.openmp.is_available(), reason="needs OpenMP")
+def test_two_workers_give_what_one_gives_and_hand_the_threads_back(monkeypatch):
+    model, before, seen = build("rotary").double(), torch.get_num_threads(), set()
+    sources, step = random_sources(40, 5, 12), CachedDecoder.step
+    expected = search(model, sources, Search(3))
+    monkeypatch.setattr("transformer_scratch.translator.search._LEAST_FOR_TWO", 0)
+    monkeypatch.setattr(
+        CachedDecoder, "step", lambda *a: seen.add(threading.current_thread()) or step(*a)
+    )
+    try:
+        torch.set_num_threads(2)
+        assert search(model, sources, Search(3)) == expected
+        assert seen and threading.current_thread() not in seen
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_a_sample_is_the_same_with_the_cache_and_without():

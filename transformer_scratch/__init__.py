@@ -48,9 +48,7 @@ def lazily(homes: Mapping[str, Sequence[str]]) -> Callable[[str], Any]:
 
 
 _all_ = ["Translator", "train_translator"]
-__getattr__ = lazily(
-    {"translator.translating": ["Translator"], "runs.training": ["train_translator"]}
-)
+__getattr__ = lazily({"translator": ["Translator"], "runs.training": ["train_translator"]})
 
 # %% ../nbs/toolkit/index.ipynb #0ef3689e
 def book_folder() -> Path:

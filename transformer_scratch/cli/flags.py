@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['NAME', 'Data', 'Src', 'Tgt', 'SrcFile', 'TgtFile', 'Encoding', 'HeldOut', 'Trust', 'Model', 'NewFolder', 'Split',
-           'Beam', 'Device', 'Format', 'Splitter', 'Tokenize', 'Lowercase', 'AsJson', 'flag', 'model_folder',
-           'print_scores', 'print_comparison', 'quoted', 'command_line', 'this_program', 'output_file']
+           'Beam', 'Device', 'Format', 'Splitter', 'Tokenize', 'Lowercase', 'AsJson', 'flag', 'print_scores',
+           'print_comparison', 'quoted', 'command_line', 'this_program', 'output_file']
 
 # %% ../../nbs/toolkit/cli/flags.ipynb #22121473
 import json
@@ -51,11 +51,6 @@ Splitter = Literal["13a", "zh", "char", "none"]
 Tokenize = Annotated[Splitter | None, Option(help="How BLEU cuts text.  [default: by its script]")]
 Lowercase = Annotated[bool, Option("--lowercase", help="Ignore letter case.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, unrounded.")]
-
-
-def model_folder(model: str) -> Path | None:
-    """The model folder that a user names. None stands for the bundled one."""
-    return None if model == "bundled" else Path(model).expanduser()
 
 # %% ../../nbs/toolkit/cli/flags.ipynb #4ea8c51d
 _WITH_A_MODEL = {"exact": "Exact match", "accuracy": "Token accuracy", "perplexity": "Perplexity"}

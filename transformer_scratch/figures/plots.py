@@ -20,7 +20,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .. import InputError
-from ..translator.live_page import bundle
 from ..translator.storage import write_atomically
 
 # %% ../../nbs/toolkit/figures/plots.ipynb #a12d774b
@@ -120,6 +119,8 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Table:
 # %% ../../nbs/toolkit/figures/plots.ipynb #e01280a7
 def explorer_script(name: str) -> str:
     """The script that defines an explorer's element."""
+    from transformer_scratch.translator.live_page import bundle  # which loads PyTorch
+
     return f'<script data-explorer="{name}">{bundle(f"explorers/{name}.js")}</script>'
 
 

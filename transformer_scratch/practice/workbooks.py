@@ -17,17 +17,8 @@ from itertools import pairwise
 from typing import Any
 
 from . import COURSE, EXERCISES, file_name
-from transformer_scratch.practice.exercise import (
-    COMMON_IMPORTS,
-    SETTINGS,
-    Cell,
-    Exercise,
-    cells,
-    defined_in,
-    module_name,
-    sections,
-    site,
-)
+from . import exercise as book
+from .exercise import Cell, Exercise, cells, defined_in, sections, site
 
 # %% ../../nbs/toolkit/practice/workbooks.ipynb #6904b512
 TITLE = "Set-up: installs whatever is missing"
@@ -57,7 +48,7 @@ if missing := [name for name in NEEDED if not importlib.util.find_spec(name)]:
 def setup_code(needed: Mapping[str, str], extras: str = "book") -> str:
     """The cell's code. `needed` gives, for each other module, what to ask pip for."""
     others = "".join(f'\n    "{module}": "{package}",' for module, package in needed.items())
-    return _CODE.format(repository=SETTINGS["git_url"], others=others, extras=extras)
+    return _CODE.format(repository=book.SETTINGS["git_url"], others=others, extras=extras)
 
 # %% ../../nbs/toolkit/practice/workbooks.ipynb #1476c327
 def _prose(text: str, chapter: str) -> str:
@@ -153,14 +144,14 @@ def _imports(chapter: str, exercises: list[Exercise]) -> str:
     code = "\n".join(cell["source"] for cell in cells(chapter) if cell["cell_type"] == "code")
     lines = re.findall(r"^from (\S+) import ([\w, ]+)", code, re.M)
     homes = {name.strip(): home for home, names in lines for name in names.split(",")}
-    known = {*re.findall(r"\w+", COMMON_IMPORTS), *(e.name for e in exercises)}
+    known = {*re.findall(r"\w+", book.COMMON_IMPORTS), *(e.name for e in exercises)}
     nodes = (node for exercise in exercises for node in ast.walk(ast.parse(exercise.answer)))
     used = {node.id for node in nodes if isinstance(node, ast.Name)}
     imports = {"transformer_scratch.practice": ["check"]}
-    for name in sorted(used & vars(import_module(module_name(chapter))).keys() - known):
-        imports.setdefault(homes.get(name, module_name(chapter)), []).append(name)
+    for name in sorted(used & vars(import_module(book.module_name(chapter))).keys() - known):
+        imports.setdefault(homes.get(name, book.module_name(chapter)), []).append(name)
     ours = (f"from {home} import {', '.join(imports[home])}" for home in sorted(imports))
-    return "\n".join([COMMON_IMPORTS, "", *ours])
+    return "\n".join([book.COMMON_IMPORTS, "", *ours])
 
 # %% ../../nbs/toolkit/practice/workbooks.ipynb #c5ec7407
 _WELCOME = """# Workbook: {title}

@@ -40,7 +40,6 @@ from ..transformer import Seq2Seq, count_parameters
 from ..translator import architectures, evaluation
 from ..translator.architectures import Maker, model_spec, own_name
 from ..translator.devices import pick_device
-from ..translator.evaluation import evaluate, validate
 from ..translator.folder import digests, write_digests, write_folder
 from ..translator.storage import read_json, write_atomically, write_json
 from ..translator.translating import Translator
@@ -131,7 +130,7 @@ def _require_sound(run: _Run) -> None:
 def _validate(run: _Run) -> dict[str, Any]:
     """Score the current weights, and keep them if they are the best so far."""
     _require_sound(run)
-    scores = validate(run.current, run.valid, free=run.recipe.free_running)
+    scores = evaluation.validate(run.current, run.valid, free=run.recipe.free_running)
     run.history.add_evaluation(scores, run.history.step / run.data.steps_per_epoch)
     if run.history.best is run.history.evaluations[-1]:
         set_weights(run.best.model, weights_of(run.current.model))
@@ -223,7 +222,7 @@ def _finish(run: _Run, identity: dict[str, Any], device: torch.device) -> dict[s
     """Test the best model, and write its translations and the record."""
     best, history, recipe, before = run.best, run.history, run.recipe, None
     best.model.to(device)
-    test, hypotheses = evaluate(best, run.test, recipe.beam, free=recipe.free_running)
+    test, hypotheses = evaluation.evaluate(best, run.test, recipe.beam, free=recipe.free_running)
     write_atomically(run.out / "test.hyp.txt", "".join(f"{line}\n" for line in hypotheses).encode())
     scoring: dict[str, Any] = {"tokenize": best.tokenize, "lowercase": best.lowercase}
     if (run.out / "before.json").exists():

@@ -143,14 +143,13 @@ def evaluate_model(
     lowercase: bool,
 ) -> dict[str, Any]:
     """Every score of a stored model, from 0 to 1, and what it was scored on."""
-    from transformer_scratch.translator.evaluation import evaluate
-    from transformer_scratch.translator.translating import Translator
+    from transformer_scratch.translator import Translator, evaluation
 
     translator = Translator.load(model, device)
     translator.tokenize = tokenize = tokenize or translator.tokenize
     translator.lowercase = lowercase = lowercase or translator.lowercase
     pairs, about = _prepare([translator], where, split)
-    scores, hypotheses = evaluate(translator, pairs, beam)
+    scores, hypotheses = evaluation.evaluate(translator, pairs, beam)
     references = [[target] for _, target in pairs]
     advise([hypotheses], references, scores["bleu"], tokenize=tokenize, lowercase=lowercase)
     return about | scores
@@ -172,8 +171,7 @@ def compare_models(
     lowercase: bool,
 ) -> dict[str, Any]:
     """The paired test between two stored models, and what they were scored on."""
-    from transformer_scratch.translator.folder import count_trained_on
-    from transformer_scratch.translator.translating import Translator
+    from transformer_scratch.translator import Translator, folder
 
     a, b = (Translator.load(model, device) for model in models)
     if is_language(a.src) and is_language(b.src) and (a.src, a.tgt) != (b.src, b.tgt):
@@ -186,6 +184,6 @@ def compare_models(
     tokenize, lowercase = tokenize or b.tokenize, lowercase or a.lowercase or b.lowercase
     result = paired_test(outputs[0], outputs[1], references, tokenize=tokenize, lowercase=lowercase)
     for key, model, translator in zip("ab", models, (a, b)):
-        count = count_trained_on(translator.trained_on, sources, who=model)
+        count = folder.count_trained_on(translator.trained_on, sources, who=model)
         result[key] = {"model": model, **result[key], "trained_on": count}
     return result | about | {"beam": beam}

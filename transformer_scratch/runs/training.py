@@ -82,10 +82,9 @@ def carry_out(
 ) -> tuple[dict[str, Any] | None, "Corpus"]:
     """Read the data and make the run. Under `torchrun`, only the first process gets the record."""
     from transformer_scratch.runs.experiments import run_experiment
-    from transformer_scratch.translator.devices import pick_device
-    from transformer_scratch.translator.translating import Translator
+    from transformer_scratch.translator import Translator, devices
 
-    pick_device(device)
+    devices.pick_device(device)
     if plan.stored:
         corpus, where = read_again(plan.where, plan.out, plan.stored["data"])
     else:

@@ -89,8 +89,7 @@ def export_model(
     Under low-rank, each factorised matrix keeps `rank_share` of its parameters.
     """
     if format not in FORMATS:
-        *others, last = FORMATS
-        raise InputError(f"Unknown format {format!r}. Choose {', '.join(others)} or {last}.")
+        raise InputError(f"Unknown format {format!r}. Choose from {', '.join(FORMATS)}.")
     if not 0 < rank_share < 1:
         raise InputError(f"The rank share must be above 0 and below 1, not {rank_share}.")
     translator = model if isinstance(model, Translator) else Translator.load(model)

@@ -12,8 +12,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+import torch
+
 import transformer_scratch
 from .. import InputError
+from ..compression import dequantize, quantize
+from .architectures import transformer_config
+from .search import MAX_SOURCE_TOKENS
 
 # %% ../../nbs/toolkit/translator/live_page.ipynb #12d2aba6
 _ASSETS = Path(transformer_scratch.__file__).parent / "assets"
@@ -42,10 +47,6 @@ def bundle(entry: str) -> str:
 # %% ../../nbs/toolkit/translator/live_page.ipynb #92b3549d
 def _model(model: Any) -> dict[str, Any]:
     """The model's config, if the page has code for it, and the logits that it must arrive at."""
-    import torch
-
-    from transformer_scratch.translator.architectures import transformer_config
-
     config = transformer_config(model, "The page")
     ids = torch.tensor([[1, 3, 4, 2]])  # the start, two tokens and the end
     logits = [round(logit, 3) for logit in model(ids, ids)[0, -1, :16].tolist()]
@@ -66,8 +67,6 @@ _MOST_BYTES = 100_000_000
 
 def _packed(model: Any) -> tuple[list[tuple[str, str, int, int]], bytes]:
     """Each tensor's name, type, count and start, and the bytes of them all."""
-    from transformer_scratch.compression import dequantize, quantize
-
     tensors = {name: weight.detach() for name, weight in model.named_parameters()}
     for name, matrix in [(name, weight) for name, weight in tensors.items() if weight.dim() == 2]:
         integers, scales = quantize(matrix)
@@ -119,8 +118,6 @@ _SITE = '<link rel="icon" href="site/icon.svg"><link rel="stylesheet" href="site
 
 def live_page(translator: Any, in_book: bool = False) -> bytes:
     """The page. `in_book` links it to the chapters and the fonts of a site that lies beside it."""
-    from transformer_scratch.translator.search import MAX_SOURCE_TOKENS
-
     about, (tensors, weights) = _model(translator.model), _packed(translator.model)
     source, target = map(_vocabulary, (translator.source_tokenizer, translator.target_tokenizer))
     about |= {n: getattr(translator, n) for n in ("src", "tgt", "length_penalty", "length_offset")}

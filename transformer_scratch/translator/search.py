@@ -106,10 +106,10 @@ class _WholePasses(Seq2Seq):
         self.model, self.output = model, nn.Identity()  # type: ignore[assignment]
 
     def encode(self, source: Tensor) -> Memory:
-        return Memory(source[..., None], (source != PAD)[:, None, None])
+        return Memory(source, (source != PAD)[:, None, None])
 
     def decode(self, target: Tensor, memory: Memory) -> Tensor:
-        pieces = zip(memory.states[..., 0].split(16), target.split(16))  # the logits are large
+        pieces = zip(memory.states.split(16), target.split(16))  # the logits are large
         return torch.cat([self.model(*piece)[:, -1:].clone() for piece in pieces])
 
 
@@ -227,7 +227,7 @@ def _search_batch(model: Seq2Seq, decoder: Any, beams: list[Beam], how: Search) 
         tokens, so_far = tokens[sentences], so_far.masked_fill(tokens == EOS, -math.inf)[sentences]
 
 # %% ../../nbs/toolkit/translator/search.ipynb #844cc696
-_CPU_TOKENS, _GPU_TOKENS = 40_000, 200_000  # source tokens in a batch, times the beam
+_CPU_TOKENS, _GPU_TOKENS = 20_000, 200_000  # source tokens in a batch, times the beam
 
 
 def _batches(sources: list[list[int]], tokens: int) -> Iterator[list[int]]:
@@ -237,19 +237,6 @@ def _batches(sources: list[list[int]], tokens: int) -> Iterator[list[int]]:
         size = max(1, tokens // len(sources[order[0]]))
         yield order[:size]
         order = order[size:]
-
-# %% ../../nbs/toolkit/translator/search.ipynb #7ca88337
-_GROUP_TOKENS = 512
-
-
-def _encode(model: Seq2Seq, sources: list[list[int]], device: torch.device) -> Memory:
-    groups = _batches(sources, _GROUP_TOKENS if device.type == "cpu" else _GPU_TOKENS)
-    parts = [model.encode(pad([sources[n] for n in rows]).to(device)) for rows in groups]
-    longest = parts[0].states.size(1)
-    return Memory(
-        torch.cat([F.pad(x.states, (0, 0, 0, longest - x.states.size(1))) for x in parts]),
-        torch.cat([F.pad(x.mask, (0, longest - x.mask.size(-1))) for x in parts]),
-    )
 
 # %% ../../nbs/toolkit/translator/search.ipynb #eeff7a42
 _LEAST_FOR_TWO = 3000  # source tokens, times the beam
@@ -286,7 +273,7 @@ def run_beams(
 
         @torch.inference_mode()
         def search(rows: list[int]) -> None:
-            decoder = new_decoder(model, _encode(model, [sources[n] for n in rows], device))
+            decoder = new_decoder(model, model.encode(pad([sources[n] for n in rows]).to(device)))
             _search_batch(model, decoder, [beams[n] for n in rows], how)
 
         if two and new_decoder is CachedDecoder:  # a small job is cut in two as well
