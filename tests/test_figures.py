@@ -24,6 +24,7 @@ def test_the_readme_repeats_the_recorded_figures():
         f"{ratio('decoding', 'beam_marian'):.1f}×",
         f"{ratio('decoding', 'beam_ctranslate2'):.1f}×",
         f"{ratio('decoding', 'beam_ctranslate2_workers'):.1f}×",
+        f"{ratio('decoding', 'single_beam_ctranslate2'):.1f}×",
         f"{ratio('scoring', 'bleu_chrf'):.1f}×",
     ]
 
