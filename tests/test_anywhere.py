@@ -11,7 +11,8 @@ import setup_cells
 from test_packaging import ROOT, run
 
 from transformer_scratch.cli.flags import command_line
-from transformer_scratch.practice.workbooks import SETTINGS, setup_code
+from transformer_scratch.practice.exercise import SETTINGS
+from transformer_scratch.practice.workbooks import setup_code
 
 ADDRESS = "https://github.com/owner/book"
 each_chapter = pytest.mark.parametrize("path", setup_cells.chapters(), ids=lambda path: path.stem)
