@@ -84,9 +84,9 @@ def test_an_address_reaches_the_settings_the_cell_and_the_link(given, site, cola
     parser.read_string(site_address.with_address(site_address.SETTINGS.read_text(), *given))
     settings = parser["DEFAULT"]
     assert settings["doc_host"] + settings["doc_baseurl"] == site
-    monkeypatch.setitem(workbooks.SETTINGS, "git_url", "")
+    monkeypatch.setitem(workbooks.book.SETTINGS, "git_url", "")
     assert site_address.colab_link("a.ipynb", workbooks.setup_code({})) == ""
-    monkeypatch.setitem(workbooks.SETTINGS, "git_url", settings["git_url"])
+    monkeypatch.setitem(workbooks.book.SETTINGS, "git_url", settings["git_url"])
     link = site_address.colab_link("further/a.ipynb", workbooks.setup_code({}))
     assert ("/github/Owner/book/blob/main/docs/further/a.ipynb" in link) == colab == bool(link)
 

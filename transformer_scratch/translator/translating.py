@@ -292,11 +292,12 @@ def _engine(translator: Translator, how: Search) -> Engine:
 def _raw(translator: Translator, lines: Iterable[str], how: Search, chunk: int) -> Iterator[str]:
     tokenizer = translator.source_tokenizer
     sources = (_ids(tokenizer, line, f"Line {n}") for n, line in enumerate(lines, 1))
-    answers = (a for block in _chunks(sources, chunk) for a in _decoded(translator, block, how))
-    for number, (text, cut) in enumerate(answers, 1):
-        if cut:
-            notice(f"Line {number}: the translation reached the length limit, and is cut there.")
-        yield text
+    for number, block in enumerate(_chunks(sources, chunk)):
+        answers = _decoded(translator, block, how)
+        if cut := [str(n) for n, answer in enumerate(answers, number * chunk + 1) if answer[1]]:
+            which = ", ".join(cut[:9]) + f" and {len(cut) - 9} more" * (len(cut) > 9)
+            notice(f"Line {which}: the translation reached the length limit, and is cut there.")
+        yield from (text for text, _ in answers)
 
 # %% ../../nbs/toolkit/translator/translating.ipynb #d78e772c
 @torch.inference_mode()
