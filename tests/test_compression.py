@@ -405,7 +405,7 @@ def test_a_full_disk_leaves_no_half_export(small, tmp_path, monkeypatch):
 
 
 def test_bad_arguments_are_named(tmp_path):
-    with pytest.raises(InputError, match="'onnx'.*html, int8, low-rank or ctranslate2"):
+    with pytest.raises(InputError, match="'onnx'.*html, int8, low-rank, ctranslate2"):
         export_model(tmp_path, "onnx", tmp_path / "out")
     for share in (0, 1, -0.5, float("nan")):
         with pytest.raises(InputError, match="rank share"):

@@ -68,9 +68,11 @@ def stopped(halfway, tmp_path):
 
 
 def test_the_folder_holds_the_best_weights_which_are_not_the_last(tmp_path, monkeypatch):
-    validate, bleus = experiments.validate, iter([0.1, 0.3, 0.2])
+    validate, bleus = experiments.evaluation.validate, iter([0.1, 0.3, 0.2])
     monkeypatch.setattr(
-        experiments, "validate", lambda *a, **k: validate(*a, **k) | {"bleu": next(bleus)}
+        experiments.evaluation,
+        "validate",
+        lambda *a, **k: validate(*a, **k) | {"bleu": next(bleus)},
     )
     record = run(tmp_path)
     assert [each["step"] for each in record["evaluations"]] == [4, 8, 12]
@@ -226,7 +228,9 @@ def test_a_signal_saves_and_prints_the_command_that_resumes(number, unbroken, tm
 
 
 def command_terminated_in_the_test(words, log):
-    experiments.evaluate = lambda *_, **__: os.kill(os.getpid(), signal.SIGTERM) or time.sleep(60)
+    experiments.evaluation.evaluate = lambda *_, **__: (
+        os.kill(os.getpid(), signal.SIGTERM) or time.sleep(60)
+    )
     command(words, log)
 
 
