@@ -8,26 +8,31 @@ Several copies of the command can run at once: each takes the next shard that is
 """
 
 import argparse
+import random
 import shutil
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import distil_text as text
+import torch
+from distil_speed import hasten
 from filelock import FileLock, Timeout
+from tokenizers import Tokenizer
 
 from transformer_scratch import InputError, notice
 from transformer_scratch.corpora import data_folder, load_corpus
 from transformer_scratch.corpora.files import read_lines
-from transformer_scratch.data import Corpus, Pair
-from transformer_scratch.language_model import load_language_model
-from transformer_scratch.masks import UNK
+from transformer_scratch.data import Corpus, Pair, pad
+from transformer_scratch.language_model import LanguageModel, load_language_model
+from transformer_scratch.masks import BOS, EOS, UNK
+from transformer_scratch.metrics import chrf
 from transformer_scratch.runs.experiments import run_experiment
 from transformer_scratch.runs.recipes import get_recipe
 from transformer_scratch.runs.records import environment
@@ -38,24 +43,32 @@ from transformer_scratch.translator.exports import export_model
 from transformer_scratch.translator.imports import download, import_model
 from transformer_scratch.translator.storage import read_json, write_json
 
-SHARD = 20_000  # lines of a corpus
-PROSE_SHARDS, OPENINGS, OPENING_TOKENS = 48, 8192, 80
-STUDENT = dict(vocab_size=8000, feed_forward=1024, encoder_layers=8, decoder_layers=3, dropout=0.0)
-STUDENT |= dict(r_drop=0.0, max_length=128, evaluations=1, warmup=200)
-MIX = {"prose": 1, "europarl": 1, "wordnet": 1, "tatoeba": 3}  # how often an epoch reads each
+TEACHER, WRITER = "google-t5/t5-small", "openai-community/gpt2"
+SHARDS = {"europarl": 8, "wordnet": 5, "prose": 8}
+LINES, BATCHES, BATCH = 7500, 8, 384  # a shard has so many lines, or batches of GPT-2's openings
+STUDENT = dict(vocab_size=6000, feed_forward=768, encoder_layers=6, decoder_layers=2, dropout=0.0)
+STUDENT |= dict(r_drop=0.0, max_length=128, batch_tokens=5000, epochs=4, warmup=200, workers=2)
+STUDENT |= dict(evaluations=0, beam=1)
+TRIAL = dict(
+    width=128, feed_forward=384, batch_tokens=2000, epochs=0, steps=600, lr=6e-3, warmup=80
+)
+EVEN = {"prose": 1, "europarl": 1, "wordnet": 1, "tatoeba": 1}
+MIX = EVEN
 
-# Each run's mix, how many shards it takes of each source (None: all), and its own settings.
-TRIAL = dict(steps=1000, batch_tokens=12_000, beam=1)
-RUNS: dict[str, tuple[dict[str, int], int | None, dict[str, Any]]] = {
-    "mix-both": (MIX | {"tatoeba": 1}, 6, TRIAL),
-    "mix-prose": (MIX | {"tatoeba": 1, "europarl": 0}, 12, TRIAL),
-    "mix-europarl": (MIX | {"tatoeba": 1, "prose": 0}, 12, TRIAL),
-    "shape-9-2": (MIX | {"tatoeba": 1}, 6, TRIAL | dict(encoder_layers=9, decoder_layers=2)),
-    "shape-4-6": (MIX | {"tatoeba": 1}, 6, TRIAL | dict(encoder_layers=4, decoder_layers=6)),
-    "amount-0": (MIX, 0, dict(epochs=5, batch_tokens=12_000, beam=1)),
-    "amount-1": (MIX, 1, dict(epochs=5, batch_tokens=12_000, beam=1)),
-    "amount-6": (MIX, 6, dict(epochs=5, batch_tokens=16_384, beam=1)),
-    "student": (MIX, None, dict(epochs=5, batch_tokens=32_768, evaluations=3)),
+
+class Run(NamedTuple):
+    settings: dict[str, Any]  # in place of the student's
+    mix: dict[str, int] = MIX  # how often an epoch reads each source
+    shards: int | None = None  # the first so many of each source, with as large a share of Tatoeba
+    every: int = 1  # only one pair in so many
+
+
+RUNS = {
+    "trial": Run(TRIAL, EVEN, 2),
+    "trial-no-prose": Run(TRIAL, EVEN | {"prose": 0}, 2),
+    "trial-no-europarl": Run(TRIAL, EVEN | {"europarl": 0}, 2),
+    "trial-deep-decoder": Run(TRIAL | dict(encoder_layers=2, decoder_layers=5), EVEN, 2),
+    "student": Run(dict(evaluations=4, beam=5)),
 }
 
 
@@ -82,104 +95,133 @@ def key(sentence: str) -> str:
     return "".join(filter(str.isalnum, sentence.casefold()))
 
 
-def scores(translator: Translator, names: list[str], beam: int) -> dict[str, Any]:
-    found = {}
-    for name in names:
-        sources, targets = zip(*held_out()[name])
-        bleu = bleu_interval(translator.translate(sources, beam, raw=True), [[t] for t in targets])
-        found[name] = dict(bleu=bleu.score, bleu_interval=[bleu.low, bleu.high], beam=beam)
-    return found
+def validation() -> dict[str, list[Pair]]:
+    """Every fourth pair of the sets that choose a model."""
+    return {name: held_out()[name][::4] for name in ("news", "tatoeba-valid")}
+
+
+def scores(translate: Callable[[list[str]], list[str]], pairs: list[Pair]) -> dict[str, Any]:
+    outputs = translate([source for source, _ in pairs])
+    bleu = bleu_interval(outputs, references := [[target] for _, target in pairs])
+    found = dict(bleu=bleu.score, bleu_interval=[bleu.low, bleu.high])
+    return found | dict(chrf=chrf(outputs, references), pairs=len(pairs))
+
+
+def sample_pairs() -> list[Pair]:
+    """A little text of the usual kind, for `hasten`."""
+    return load_corpus("tatoeba").train[-400::25]
 
 
 def english(args: argparse.Namespace) -> None:
     """Cut the corpora into shards, and let GPT-2 write its own."""
-    from tokenizers import Tokenizer
 
-    data = data_folder()
-    for name, file in {
-        "wordnet": "english/wordnet.txt",
-        "europarl": "europarl/train.en.bz2",
-    }.items():
-        lines = list(read_lines(data / file))
-        for n, first in enumerate(range(0, len(lines), SHARD)):
-            shard = partial(dict, lines=lines[first : first + SHARD])
-            once(args.work / f"english/{n:03}-{name}.json", shard)
-    folder = args.writer or download("openai-community/gpt2", ["*.json", "model.safetensors"])
-    model = load_language_model(folder).to(pick_device())
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    @cache
+    def corpus(name: str) -> list[str]:
+        if name == "wordnet":
+            return list(read_lines(data_folder() / "english/wordnet.txt"))
+        lines = list(read_lines(data_folder() / "europarl/train.en.bz2"))
+        random.Random(0).shuffle(lines)
+        return list(dict.fromkeys(text.with_new_words(lines, 5) + text.with_new_words(lines, 20)))
 
-    def prose(shard: int) -> dict[str, Any]:
-        seeds = range(shard * OPENINGS, (shard + 1) * OPENINGS, args.batch)
-        batches = (text.write_openings(model, args.batch, OPENING_TOKENS, seed) for seed in seeds)
-        openings = tokenizer.decode_batch(list(chain(*batches)), skip_special_tokens=False)
+    @cache
+    def writer() -> tuple[LanguageModel, Tokenizer]:
+        folder = download(WRITER, ["*.json", "model.safetensors"])
+        model = load_language_model(folder)
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        sample = tokenizer.encode(" ".join(source for source, _ in sample_pairs())).ids
+        hasten(model, torch.tensor([[text.END_OF_TEXT, *sample]]))
+        return model, tokenizer
+
+    def shard(source: str, n: int) -> dict[str, Any]:
+        if source != "prose":
+            return {"lines": corpus(source)[n * LINES : (n + 1) * LINES]}
+        seeds = range(n * BATCHES, (n + 1) * BATCHES)
+        openings = chain(*(text.write_openings(*writer(), BATCH, seed) for seed in seeds))
         return {"lines": [line for opening in openings for line in text.sentences_of(opening)]}
 
-    for n in range(args.prose):
-        once(args.work / f"english/{n:03}-prose.json", partial(prose, n))
+    for source, count in SHARDS.items():
+        for n in range(count):
+            once(args.work / f"english/{n:03}-{source}.json", partial(shard, source, n))
 
 
 def german(args: argparse.Namespace) -> None:
     """Let the teacher translate each shard, and sort out the faults."""
     with FileLock(args.work / "teacher.lock"):
         if not (folder := args.work / "teacher").exists():
-            export_model(import_model(args.teacher, args.work / "imported"), "int8", folder)
-    teacher = Translator.load(folder, "auto")
+            import_model(TEACHER, folder)
+    teacher = Translator.load(folder, "cpu")
+    encode, (sources, targets) = teacher.source_tokenizer.encode, zip(*sample_pairs())
+    targets = [[BOS, *ids] for ids in teacher.target_tokenizer.encode_all(targets)]
+    hasten(teacher.model, pad([[*encode(source), EOS] for source in sources]), pad(targets))
     forbidden = {key(source) for pairs in held_out().values() for source, _ in pairs}
 
-    def translate(file: Path) -> dict[str, Any]:
+    def translated(lines: list[str]) -> Iterator[tuple[str, str | None]]:
+        lines = sorted(lines, key=lambda line: len(encode(line)))
+        for first in range(0, len(lines), BATCH):
+            batch = lines[first : first + BATCH]
+            yield from zip(batch, text.translate_all(teacher, [encode(line) for line in batch]))
+
+    def shard(file: Path) -> dict[str, Any]:
         kept, dropped, usable = [], Counter[str](), []
         for line in dict.fromkeys(read_json(file)["lines"]):
-            ids = teacher.source_tokenizer.encode(line)
             fault = "held out" if key(line) in forbidden else text.fault_of_english(line)
-            if fault := fault or ("letter unknown to the teacher" if UNK in ids else None):
+            if fault := fault or ("letter unknown to the teacher" if UNK in encode(line) else None):
                 dropped[fault] += 1
             else:
-                usable.append((len(ids), ids, line))
-        usable.sort()
-        while usable:  # of like lengths, with about 30 tokens to each row of the batch
-            size = max(1, min(args.batch, 30 * args.batch // usable[-1][0]))
-            _, sources, lines = zip(*usable[-size:])
-            del usable[-size:]
-            for pair in zip(lines, text.translate_all(teacher, list(sources))):
-                if fault := text.fault_of_german(*pair):
-                    dropped[f"teacher: {fault}"] += 1
-                else:
-                    kept.append(pair)
+                usable.append(line)
+        for pair in translated(usable):
+            if fault := text.fault_of_german(*pair):
+                dropped[f"teacher: {fault}"] += 1
+            else:
+                kept.append(pair)
         return {"pairs": kept, "dropped": dropped}
 
     for file in sorted(args.work.glob("english/*.json")):
-        once(args.work / "german" / file.name, partial(translate, file))
-    once(args.work / "teacher.json", lambda: scores(teacher, ["news", "tatoeba-valid"], 1))
+        once(args.work / "german" / file.name, partial(shard, file))
+
+    def greedy(lines: list[str]) -> list[str]:
+        found = dict(translated(lines))
+        return [found[line] or "" for line in lines]
+
+    once(
+        args.work / "teacher.json", lambda: {n: scores(greedy, p) for n, p in validation().items()}
+    )
 
 
 def shards(work: Path, source: str, count: int | None = None) -> list[dict[str, Any]]:
-    files = sorted(work.glob(f"english/*-{source}.json"))[:count]
-    return [read_json(work / "german" / file.name) for file in files]
+    numbers = range(count or SHARDS[source])
+    return [read_json(work / f"german/{n:03}-{source}.json") for n in numbers]
 
 
-def distilled(work: Path, source: str, count: int | None = None) -> list[Pair]:
-    """The pairs of one source, each English sentence once."""
+def pairs_of(work: Path, source: str, count: int | None = None) -> list[Pair]:
+    """The training pairs of one source. The teacher's have each English sentence once."""
+    if source == "tatoeba":
+        return load_corpus("tatoeba").train[:: SHARDS["prose"] // count if count else 1]
     return list(dict(chain(*(shard["pairs"] for shard in shards(work, source, count)))).items())
 
 
+def words(pairs: list[Pair]) -> int:
+    return sum(len(source.split()) for source, _ in pairs)
+
+
 def train(args: argparse.Namespace) -> None:
-    """The trials of mix and shape, the runs on less text, and the student itself."""
+    """The trials of mix and shape, the student itself, and the runs on less text."""
+    valid = validation()
 
     def run(name: str) -> dict[str, Any]:
-        mix, count, settings = RUNS[name]
-        parts = {s: distilled(args.work, s, count) for s in mix if mix[s] and s != "tatoeba"}
-        parts["tatoeba"], sets = load_corpus("tatoeba").train, held_out()
+        settings, mix, count, every = RUNS[name]
+        parts = {s: pairs_of(args.work, s, count)[::every] for s in mix if mix[s]}
         pairs = [pair for source, part in parts.items() for pair in part * mix[source]]
-        valid, out = sets["news"] + sets["tatoeba-valid"], args.work / "runs" / name
-        corpus = Corpus(
-            "distilled text and tatoeba", "en", "de", pairs, valid, sets["tatoeba-test"]
-        )
+        few, out = [*chain(*valid.values())][::5], args.work / "runs" / name  # `scores` does more
+        test = held_out()["tatoeba-test"] if name == "student" else few
+        corpus = Corpus("distilled text and tatoeba", "en", "de", pairs, few, test)
         record = run_experiment(
             get_recipe("tatoeba", **STUDENT | settings), corpus, out, resume=True
         )
-        facts = {k: record[k] for k in ("pairs", "steps", "tokens", "parameters", "model")}
-        facts |= {"mix": {source: mix[source] * len(part) for source, part in parts.items()}}
-        return facts | scores(Translator.load(out, "auto"), ["news", "tatoeba-valid"], 1)
+        facts = {key: record[key] for key in ("steps", "tokens", "parameters", "model", "recipe")}
+        facts |= {"mix": mix, "words": {source: words(part) for source, part in parts.items()}}
+        greedy = partial(Translator.load(out, "auto").translate, beam=1, raw=True)
+        return facts | {name: scores(greedy, pairs) for name, pairs in valid.items()}
 
     for name in args.runs or RUNS:
         once(args.work / f"scores/{name}.json", partial(run, name))
@@ -192,14 +234,18 @@ def finish(args: argparse.Namespace) -> None:
     export_model(run, "int8", out)
     shutil.copy(run / "record.json", out)
     sources = {}
-    for name in ("prose", "europarl", "wordnet"):
-        dropped = sum((Counter(s["dropped"]) for s in shards(args.work, name)), Counter())
-        sources[name] = {"pairs": len(distilled(args.work, name)), "dropped": dropped}
+    for name in SHARDS:
+        pairs, parts = pairs_of(args.work, name), shards(args.work, name)
+        seconds = sum(read_json(file)["seconds"] for file in args.work.glob(f"*/*-{name}.json"))
+        dropped = sum((Counter(part["dropped"]) for part in parts), Counter())
+        sources[name] = dict(pairs=len(pairs), words=words(pairs), dropped=dropped, seconds=seconds)
+    search = partial(Translator.load(out, "auto").translate, beam=5, raw=True)
     making = {
-        "teacher": {"name": args.teacher} | read_json(args.work / "teacher.json"),
+        "teacher": {"name": TEACHER} | read_json(args.work / "teacher.json"),
+        "writer": WRITER,
         "sources": sources,
         "runs": {name: read_json(args.work / f"scores/{name}.json") for name in RUNS},
-        "scores": scores(Translator.load(out, "auto"), list(held_out()), 5),
+        "test": {name: scores(search, held_out()[name]) for name in ("wmt22", "tatoeba-test")},
     }
     write_json(out / "making.json", environment(pick_device()) | making)
     notice(f"To bundle it, put the files of {out} in transformer_scratch/assets/en-de.")
@@ -214,12 +260,8 @@ def main(arguments: list[str] | None = None) -> int:
     add("--stage", action="append", choices=STAGES, help="only this stage (default: all)")
     add("--run", action="append", dest="runs", choices=RUNS, help="train only this run")
     add("--work", type=Path, default=Path("runs/distil"), help="(default: runs/distil)")
-    add("--teacher", default="google-t5/t5-base", help="a name on the Hub, or a folder")
-    add("--writer", type=Path, help="a folder with GPT-2 (default: download it)")
-    add("--prose", type=int, default=PROSE_SHARDS, help="shards for GPT-2 to write")
-    add("--batch", type=int, default=4096, help="texts at a time; lower it for less memory")
     args = parser.parse_args(arguments)
-    tune_process(pick_device())
+    tune_process(pick_device(), training=False)
     try:
         for name in args.stage or STAGES:
             STAGES[name](args)
