@@ -8,6 +8,7 @@ Several copies of the command can run at once: each takes the next shard that is
 """
 
 import argparse
+import os
 import random
 import shutil
 import sys
@@ -46,14 +47,13 @@ from transformer_scratch.translator.storage import read_json, write_json
 TEACHER, WRITER = "google-t5/t5-small", "openai-community/gpt2"
 SHARDS = {"europarl": 8, "wordnet": 5, "prose": 8}
 LINES, BATCHES, BATCH = 7500, 8, 384  # a shard has so many lines, or batches of GPT-2's openings
-STUDENT = dict(vocab_size=6000, feed_forward=768, encoder_layers=6, decoder_layers=2, dropout=0.0)
-STUDENT |= dict(r_drop=0.0, max_length=128, batch_tokens=5000, epochs=4, warmup=200, workers=2)
-STUDENT |= dict(evaluations=0, beam=1)
-TRIAL = dict(
-    width=128, feed_forward=384, batch_tokens=2000, epochs=0, steps=600, lr=6e-3, warmup=80
-)
+STUDENT = dict(vocab_size=6000, feed_forward=768, encoder_layers=5, decoder_layers=3, dropout=0.0)
+STUDENT |= dict(r_drop=0.0, max_length=128, batch_tokens=5000, lr=4.5e-3, warmup=150, workers=2)
+STUDENT |= dict(epochs=0, evaluations=0, beam=1)
+TRIAL = dict(width=128, feed_forward=384, encoder_layers=6, decoder_layers=2)
+TRIAL |= dict(batch_tokens=2000, steps=600, lr=6e-3, warmup=80)
 EVEN = {"prose": 1, "europarl": 1, "wordnet": 1, "tatoeba": 1}
-MIX = EVEN
+MIX = EVEN | {"prose": 2, "tatoeba": 2}
 
 
 class Run(NamedTuple):
@@ -68,7 +68,7 @@ RUNS = {
     "trial-no-prose": Run(TRIAL, EVEN | {"prose": 0}, 2),
     "trial-no-europarl": Run(TRIAL, EVEN | {"europarl": 0}, 2),
     "trial-deep-decoder": Run(TRIAL | dict(encoder_layers=2, decoder_layers=5), EVEN, 2),
-    "student": Run(dict(evaluations=4, beam=5)),
+    "student": Run(dict(minutes=62, evaluations=5, beam=5)),
 }
 
 
@@ -261,7 +261,9 @@ def main(arguments: list[str] | None = None) -> int:
     add("--run", action="append", dest="runs", choices=RUNS, help="train only this run")
     add("--work", type=Path, default=Path("runs/distil"), help="(default: runs/distil)")
     args = parser.parse_args(arguments)
-    tune_process(pick_device(), training=False)
+    for name in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
+        os.environ.setdefault(name, "30000")  # a kernel for every shape of batch: fast, but large
+    tune_process(pick_device())
     try:
         for name in args.stage or STAGES:
             STAGES[name](args)

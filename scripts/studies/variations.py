@@ -5,7 +5,7 @@ from study import chapter
 book = chapter("further/why_it_works.ipynb")
 
 SETTINGS = dict(data="multi30k", recipe="quick", heads=8, encoder_layers=2, vocab_size=2000)
-SETTINGS |= dict(steps=360, evaluations=0, beam=1)  # a minute of one CPU core for each run
+SETTINGS |= dict(steps=1600, evaluations=0, beam=1)  # five minutes of one CPU core for each run
 ROWS = {
     "Base, 8 heads": {},
     "1 head": dict(heads=1),
