@@ -1,10 +1,12 @@
-"""Distil an English-German model of the bundled kind, on a GPU: `python scripts/distil.py`.
+"""Distil an English-German student from t5-small, on a CPU: `python scripts/distil.py`.
 
 The data folder must hold tatoeba, europarl/train.en.bz2, english/wordnet.txt (plain lines),
-news/valid.{en,de} (NTREX-128) and wmt22/{src.en,ref.A.de}. It has not been run at full size.
+news/valid.{en,de} (NTREX-128) and wmt22/{src.en,ref.A.de}. GPT-2 and t5-small are downloaded.
 
-Each stage keeps its work in runs/distil, shard by shard, and the same command resumes.
-Several copies of the command can run at once: each takes the next shard that is free.
+Each stage keeps its work in runs/distil, shard by shard, and the same command resumes. The text
+takes 80 minutes of one core, and is fastest with a copy of `--stage english`, and then of
+`--stage german`, on each core (OMP_NUM_THREADS=1): each takes the next shard that is free.
+Training uses a GPU if there is one. On two CPU cores the student takes about two hours.
 """
 
 import argparse
@@ -53,7 +55,7 @@ STUDENT |= dict(epochs=0, evaluations=0, beam=1)
 TRIAL = dict(width=128, feed_forward=384, encoder_layers=6, decoder_layers=2)
 TRIAL |= dict(batch_tokens=2000, steps=600, lr=6e-3, warmup=80)
 EVEN = {"prose": 1, "europarl": 1, "wordnet": 1, "tatoeba": 1}
-MIX = EVEN | {"prose": 2, "tatoeba": 2}
+MIX = EVEN | {"prose": 2, "tatoeba": 2}  # the trials missed Europarl least
 
 
 class Run(NamedTuple):
@@ -68,7 +70,9 @@ RUNS = {
     "trial-no-prose": Run(TRIAL, EVEN | {"prose": 0}, 2),
     "trial-no-europarl": Run(TRIAL, EVEN | {"europarl": 0}, 2),
     "trial-deep-decoder": Run(TRIAL | dict(encoder_layers=2, decoder_layers=5), EVEN, 2),
-    "student": Run(dict(minutes=62, evaluations=5, beam=5)),
+    "student": Run(dict(epochs=4, evaluations=4, beam=5)),
+    "an-eighth": Run(dict(epochs=4), every=8),
+    "a-thirty-second": Run(dict(epochs=4), every=32),
 }
 
 
@@ -183,14 +187,16 @@ def german(args: argparse.Namespace) -> None:
         found = dict(translated(lines))
         return [found[line] or "" for line in lines]
 
-    once(
-        args.work / "teacher.json", lambda: {n: scores(greedy, p) for n, p in validation().items()}
-    )
+    sets = validation()
+    once(args.work / "teacher.json", lambda: {name: scores(greedy, sets[name]) for name in sets})
 
 
 def shards(work: Path, source: str, count: int | None = None) -> list[dict[str, Any]]:
     numbers = range(count or SHARDS[source])
-    return [read_json(work / f"german/{n:03}-{source}.json") for n in numbers]
+    files = [work / f"german/{n:03}-{source}.json" for n in numbers]
+    if missing := [file for file in files if not file.exists()]:
+        raise InputError(f"{missing[0]} is not made yet. Finish the stages english and german.")
+    return [read_json(file) for file in files]
 
 
 def pairs_of(work: Path, source: str, count: int | None = None) -> list[Pair]:
@@ -215,9 +221,8 @@ def train(args: argparse.Namespace) -> None:
         few, out = [*chain(*valid.values())][::5], args.work / "runs" / name  # `scores` does more
         test = held_out()["tatoeba-test"] if name == "student" else few
         corpus = Corpus("distilled text and tatoeba", "en", "de", pairs, few, test)
-        record = run_experiment(
-            get_recipe("tatoeba", **STUDENT | settings), corpus, out, resume=True
-        )
+        recipe = get_recipe("tatoeba", **STUDENT | settings)
+        record = run_experiment(recipe, corpus, out, resume=True)
         facts = {key: record[key] for key in ("steps", "tokens", "parameters", "model", "recipe")}
         facts |= {"mix": mix, "words": {source: words(part) for source, part in parts.items()}}
         greedy = partial(Translator.load(out, "auto").translate, beam=1, raw=True)
@@ -230,6 +235,8 @@ def train(args: argparse.Namespace) -> None:
 def finish(args: argparse.Namespace) -> None:
     """Write the model folder en-de: the student in int8, its test scores, and how it was made."""
     run, out = args.work / "runs/student", args.work / "en-de"
+    if missing := [name for name in RUNS if not (args.work / f"scores/{name}.json").exists()]:
+        raise InputError(f"The stage train has yet to finish {', '.join(missing)}.")
     shutil.rmtree(out, ignore_errors=True)
     export_model(run, "int8", out)
     shutil.copy(run / "record.json", out)
@@ -248,7 +255,7 @@ def finish(args: argparse.Namespace) -> None:
         "test": {name: scores(search, held_out()[name]) for name in ("wmt22", "tatoeba-test")},
     }
     write_json(out / "making.json", environment(pick_device()) | making)
-    notice(f"To bundle it, put the files of {out} in transformer_scratch/assets/en-de.")
+    notice(f"Wrote {out}. Try it: transformer-scratch translate --model {out} TEXT")
 
 
 STAGES = {stage.__name__: stage for stage in (english, german, train, finish)}

@@ -1,7 +1,8 @@
-"""The book's models, made fast enough to write 300,000 sentences on a CPU. It needs a C++ compiler.
+"""The book's models, made fast enough to write 100,000 sentences on a CPU.
 
 Products are taken in 8 bits, and the small steps between them are compiled. A rounding error
-only changes which good sentence gets written, so here it can be afforded.
+only changes which good sentence gets written, so here it can be afforded. It needs a C++
+compiler, and a processor with VNNI instructions: others overflow when they add 8-bit products.
 """
 
 import math
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from transformer_scratch import InputError
 from transformer_scratch.attention import MultiHeadAttention
 from transformer_scratch.cache import KeyValueCache
 from transformer_scratch.compression import quantize
@@ -18,6 +20,8 @@ from transformer_scratch.layers import LayerNorm
 from transformer_scratch.modern import RMSNorm
 
 compiled = torch.compile(dynamic=True)
+ABILITIES: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+HAS_INT8 = bool(ABILITIES.get("avx512_vnni") or ABILITIES.get("avx_vnni"))
 
 
 @compiled
@@ -53,12 +57,13 @@ class Int8Linear(nn.Module):
 @torch.no_grad()
 def hasten(model: nn.Module, *sample: Tensor) -> None:
     """Change `model` for good. It first reads `sample`, to show how large its activations are."""
+    if not HAS_INT8:
+        raise InputError("PyTorch finds no VNNI instructions here, and 8-bit products need them.")
     model.requires_grad_(False)
     linear = {name: m for name, m in model.named_modules() if isinstance(m, nn.Linear)}
-    linear["output"].weight = nn.Parameter(
-        linear["output"].weight - linear["output"].weight.mean(0)
-    )
-    sizes: dict[nn.Module, Tensor] = {}  # adding one number to all logits, above, changes nothing
+    output, sizes = linear["output"], dict[nn.Module, Tensor]()
+    # GPT-2's logits lie near -100, where bfloat16 has only halves. The softmax ignores this shift.
+    output.weight = nn.Parameter(output.weight - output.weight.mean(0))
 
     def note(layer: nn.Module, x: tuple[Tensor]) -> None:
         largest = x[0][:, 1:].abs().flatten(0, -2).amax(0)  # a first token is like no other

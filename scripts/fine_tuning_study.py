@@ -21,27 +21,33 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from study import scored
 
 from transformer_scratch import Translator
 from transformer_scratch.corpora import data_folder, load_corpus
+from transformer_scratch.data import Corpus, Pair
 from transformer_scratch.runs import assembly
 from transformer_scratch.runs.checkpoints import seed_step
 from transformer_scratch.runs.parallel import World
 from transformer_scratch.runs.recipes import IN_MEMORY, get_recipe
 from transformer_scratch.runs.records import environment, load_record
-from transformer_scratch.train import linear_decay, train
+from transformer_scratch.train import Scores, linear_decay, train
 from transformer_scratch.translator.devices import pick_device, tune_process
 from transformer_scratch.translator.evaluation import prediction_scores
 
 METHODS = {"full": {}, "frozen": {"freeze": "source_embedding,encoder"}, "lora": {"lora": 8}}
+Facts = dict[str, Any]
 
 
-def prepare(start, corpus, device, seed, **settings):
+def prepare(
+    start: Translator, corpus: Corpus, device: torch.device, seed: int, **settings: Any
+) -> tuple[Translator, torch.optim.Optimizer, Iterator[Scores]]:
     """A copy of `start`, its optimizer, and the updates that will train it."""
     recipe = get_recipe(
         "fine-tune", init=IN_MEMORY, **{"epochs": 1, "cuda_graphs": False} | settings
@@ -62,26 +68,32 @@ def prepare(start, corpus, device, seed, **settings):
     return translator, optimizer, updates
 
 
-def bleu(translator, pairs):
+def bleu(translator: Translator, pairs: list[Pair]) -> Facts:
     output = translator.translate([source for source, _ in pairs], beam=1, raw=True)
     scores = scored(output, [target for _, target in pairs])
     return {"pairs": len(pairs), **scores, "bleu": round(scores["bleu"], 4)}
 
 
-def rates(args, start, corpus, device, settings):
+def rates(
+    args: argparse.Namespace,
+    start: Translator,
+    corpus: Corpus,
+    device: torch.device,
+    settings: Facts,
+) -> Iterator[Facts]:
     """Yields the results so far, after each run. Those that the record has are not made again."""
     news, lines = load_corpus(data_folder() / "news", "en", "de"), 4 if args.rehearse else None
     news = (news.train + news.valid + news.test)[::10][:lines]
     valid, test = corpus.valid[::3][:lines], corpus.test[:500][:lines]
 
-    def losses(translator):
+    def losses(translator: Translator) -> Facts:
         sets = {"valid_loss": valid, "news_loss": news}
         return {k: round(prediction_scores(translator, v)["loss"], 4) for k, v in sets.items()}
 
-    def tested(translator):
+    def tested(translator: Translator) -> Facts:
         return {"test": bleu(translator, test), "news": bleu(translator, news)}
 
-    def run(rate, seed):
+    def run(rate: float, seed: int) -> tuple[Facts, Translator]:
         tuned, optimizer, updates = prepare(
             start, corpus, device, seed, relative_lr=rate, **settings
         )
@@ -108,12 +120,18 @@ def rates(args, start, corpus, device, settings):
         yield found
 
 
-def best_rate(runs):
+def best_rate(runs: list[Facts]) -> float:
     first = [each for each in runs if each["seed"] == 0]
     return min(first, key=lambda each: each["valid_loss"])["relative_lr"]
 
 
-def cost(args, start, corpus, device, settings):
+def cost(
+    args: argparse.Namespace,
+    start: Translator,
+    corpus: Corpus,
+    device: torch.device,
+    settings: Facts,
+) -> Iterator[Facts]:
     torch.set_num_threads(1)
     tuned, optimizer, updates = prepare(start, corpus, device, 0, bfloat16=False, **settings)
     clock = [time.process_time() for _, _ in zip(range(9), updates)]
@@ -126,7 +144,13 @@ def cost(args, start, corpus, device, settings):
     }
 
 
-def command(args, start, corpus, device, settings):
+def command(
+    args: argparse.Namespace,
+    start: Translator,
+    corpus: Corpus,
+    device: torch.device,
+    settings: Facts,
+) -> Iterator[Facts]:
     """Runs `train` in a process of its own."""
     with tempfile.TemporaryDirectory() as scratch:
         data, out = Path(scratch, "pairs"), Path(scratch, "run")
@@ -160,7 +184,7 @@ def command(args, start, corpus, device, settings):
     }
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("what", choices=["rates", "cost", "epoch", "student"])
     parser.add_argument("model")

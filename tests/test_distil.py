@@ -1,6 +1,7 @@
 """The parts of scripts/distil.py: its filters, its fast search, and its shards."""
 
 import copy
+from argparse import Namespace
 from collections import Counter
 
 import distil
@@ -10,6 +11,7 @@ import pytest
 import torch
 from filelock import FileLock
 
+from transformer_scratch import InputError
 from transformer_scratch.data import pad
 from transformer_scratch.decoding import forbid, greedy
 from transformer_scratch.masks import BOS, EOS
@@ -97,7 +99,7 @@ def test_the_fast_search_writes_what_the_books_does_while_rows_end_and_are_dropp
     assert len(live[-1]) == 1
 
 
-@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() != "AVX512", reason="needs its int8")
+@pytest.mark.skipif(not distil_speed.HAS_INT8, reason="This processor has no VNNI instructions.")
 def test_eight_bits_keep_the_probabilities():
     exact, ids = tiny_t5(), torch.randint(4, 40, (2, 8, 10))
     distil_speed.hasten(rough := copy.deepcopy(exact), *ids)
@@ -121,3 +123,10 @@ def test_a_shard_is_made_once_and_not_while_another_process_has_it(tmp_path):
     for n in 2, 3:
         distil.once(tmp_path / "a.json", lambda n=n: {"try": n})
     assert read_json(tmp_path / "a.json")["try"] == 2
+
+
+def test_a_stage_names_the_earlier_work_that_it_lacks(tmp_path):
+    with pytest.raises(InputError, match=r"000-prose\.json is not made yet"):
+        distil.pairs_of(tmp_path, "prose")
+    with pytest.raises(InputError, match="yet to finish trial, "):
+        distil.finish(Namespace(work=tmp_path))

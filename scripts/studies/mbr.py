@@ -1,18 +1,23 @@
 """Minimum Bayes risk decoding beside searches, with the bundled model on Multi30k."""
 
 import runpy
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 from transformer_scratch import Translator
 from transformer_scratch.rewards import minimum_bayes_risk
 
 rewards = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("rewards.py"))))
 SEEDS = (0,)
+Row = Callable[..., dict[str, Any]]
 
 
-def decoded(translate, splits=("test",)):
-    def row(out, seed, device):
+def decoded(
+    translate: Callable[[Translator, list[str]], list[str]], splits: Sequence[str] = ("test",)
+) -> Row:
+    def row(out: Path, seed: int, device: str) -> dict[str, Any]:
         translator, found = Translator.load("bundled", device), {}
         for split in splits:
             pairs = getattr(rewards.corpus(), split)[: 200 if split == "valid" else 500]
@@ -23,12 +28,12 @@ def decoded(translate, splits=("test",)):
     return row
 
 
-def searched(**how):
+def searched(**how: int) -> Row:
     return decoded(lambda translator, sources: translator.translate(sources, raw=True, **how))
 
 
-def at_temperature(temperature):
-    def translate(translator, sources):
+def at_temperature(temperature: float) -> Row:
+    def translate(translator: Translator, sources: list[str]) -> list[str]:
         copies = [source for source in sources for _ in range(16)]
         drawn = translator.sample(copies, temperature, top_k=10, seed=0)
         return [minimum_bayes_risk(drawn[n : n + 16]) for n in range(0, len(drawn), 16)]

@@ -5,31 +5,36 @@ A row's first run tries each of its learning rates. The best by validation chrF 
 
 import json
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from study import scored
 
 from transformer_scratch import Translator, train_translator
 from transformer_scratch.corpora import load_corpus
+from transformer_scratch.data import Corpus, Pair
 from transformer_scratch.metrics import chrf
 from transformer_scratch.rewards import RewardLoss, dpo, grpo, reinforce
 from transformer_scratch.runs.acceleration import in_bfloat16
 
 SETTINGS = dict(steps=60, warmup=5, evaluations=0, keep_last=True, beam=1)
 SUPERVISED_STEPS = 2.5  # of 32 pairs take as long as one step of 12 sources with 4 samples each
+Facts = dict[str, Any]
 
 
 @cache
-def corpus():
+def corpus() -> Corpus:
     """Training on the short captions only, which are cheaper to sample."""
     whole = load_corpus("multi30k")
     train = [pair for pair in whole.train if len(pair[0].split()) <= 10]
     return replace(whole, train=train, valid=whole.valid[:400])
 
 
-def measure(outputs, pairs):
+def measure(outputs: list[str], pairs: list[Pair]) -> Facts:
     """BLEU, the mean chrF of a sentence with its resamples, and the length."""
     references = [target for _, target in pairs]
     each = np.array([chrf([output], [[right]]) for output, right in zip(outputs, references)])
@@ -42,11 +47,13 @@ def measure(outputs, pairs):
     }
 
 
-def greedily(translator, pairs):
+def greedily(translator: Translator, pairs: list[Pair]) -> Facts:
     return measure(translator.translate([source for source, _ in pairs], 1, raw=True), pairs)
 
 
-def tuned(start, objective, options, **settings):
+def tuned(
+    start: Translator, objective: Callable | None, options: Facts, **settings: Any
+) -> tuple[Translator, Facts]:
     """The trained translator, and some facts of its run. With no `objective`, it is supervised."""
     if objective:
         loss = RewardLoss(objective, start.model, start.target_tokenizer, group=4, **options)
@@ -60,8 +67,8 @@ def tuned(start, objective, options, **settings):
     return translator, facts | {"cpu_seconds": time.process_time() - began}
 
 
-def method(objective, rates, **options):
-    def row(out, device, **settings):
+def method(objective: Callable | None, rates: Sequence[float], **options: Any) -> Callable:
+    def row(out: Path, device: str, **settings: Any) -> Facts:
         start, runs = Translator.load("bundled", device), {}
         file = out.with_name(out.name.rpartition("-")[0] + "-rates.json")
         tried = dict(json.loads(file.read_text("utf-8"))) if file.exists() else {}
@@ -77,12 +84,12 @@ def method(objective, rates, **options):
     return row
 
 
-def untouched(out, seed, device, **settings):
+def untouched(out: Path, seed: int, device: str, **settings: Any) -> Facts:
     return scores_at_start(device)
 
 
 @cache
-def scores_at_start(device):
+def scores_at_start(device: str) -> Facts:
     start = Translator.load("bundled", device)
     return {"best": greedily(start, corpus().valid), "test": greedily(start, corpus().test)}
 

@@ -123,8 +123,9 @@ class History:
         """The evaluation in question with the highest BLEU; or else with the lowest loss."""
         among = [each for each in self.evaluations if each["step"] > 0 or self.keeps == "all"]
         among = among[-1:] if self.keeps == "last" else among
-        weight = 0 if self.by_loss else 1
-        return max(among, key=lambda each: (weight * each["bleu"], -each["loss"]), default=None)
+        if self.by_loss:
+            return min(among, key=lambda each: each["loss"], default=None)
+        return max(among, key=lambda each: (each["bleu"], -each["loss"]), default=None)
 
     def add(self, scores: "Scores") -> None:
         """Note one update."""

@@ -8,7 +8,7 @@ __all__ = ['free_running', 'prediction_scores', 'within_limit', 'validate', 'eva
 # %% ../../nbs/toolkit/translator/evaluation.ipynb #2f793b2d
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -22,8 +22,11 @@ from ..transformer import Seq2Seq
 from . import search
 from .folder import count_trained_on
 
+if TYPE_CHECKING:  # its module imports this one
+    from transformer_scratch.translator.translating import Translator
+
 # %% ../../nbs/toolkit/translator/evaluation.ipynb #238dabfd
-def _encoded(translator: Any, pairs: Sequence[Pair]) -> EncodedPairs:
+def _encoded(translator: "Translator", pairs: Sequence[Pair]) -> EncodedPairs:
     source, target = translator.source_tokenizer, translator.target_tokenizer
     return EncodedPairs(pairs, source.encode_all, target.encode_all)
 
@@ -56,7 +59,7 @@ def _predictions(model: Seq2Seq, data: EncodedPairs, loss: Loss) -> Scores:
 
 
 def prediction_scores(
-    translator: Any, pairs: Sequence[Pair], *, free: bool = False
+    translator: "Translator", pairs: Sequence[Pair], *, free: bool = False
 ) -> dict[str, float]:
     """Loss, perplexity and accuracy under teacher forcing; with `free`, also without it.
 
@@ -74,7 +77,7 @@ def prediction_scores(
     return scores
 
 # %% ../../nbs/toolkit/translator/evaluation.ipynb #f862faf1
-def within_limit(translator: Any, pairs: Sequence[Pair], split: str) -> list[Pair]:
+def within_limit(translator: "Translator", pairs: Sequence[Pair], split: str) -> list[Pair]:
     """The pairs that are short enough to evaluate, with a notice if some are not."""
     longest, most = _encoded(translator, pairs).lengths.max(1) - 1, search.MAX_SOURCE_TOKENS
     kept = [pair for pair, length in zip(pairs, longest) if length <= most]
@@ -87,7 +90,7 @@ def within_limit(translator: Any, pairs: Sequence[Pair], split: str) -> list[Pai
     return kept
 
 # %% ../../nbs/toolkit/translator/evaluation.ipynb #1da44313
-def _timed(translator: Any, pairs: Sequence[Pair], beam: int) -> tuple[list[str], float]:
+def _timed(translator: "Translator", pairs: Sequence[Pair], beam: int) -> tuple[list[str], float]:
     """The translations, and the tokens generated (end tokens too) per second of wall clock."""
     started = time.perf_counter()
     sources = translator.source_tokenizer.encode_all([source for source, _ in pairs])
@@ -117,7 +120,9 @@ def _by_length(
     ]
 
 # %% ../../nbs/toolkit/translator/evaluation.ipynb #64c4598d
-def validate(translator: Any, pairs: Sequence[Pair], *, free: bool = False) -> dict[str, Any]:
+def validate(
+    translator: "Translator", pairs: Sequence[Pair], *, free: bool = False
+) -> dict[str, Any]:
     """The check made during training: `prediction_scores`, and the metrics of greedy output."""
     hypotheses, references = _timed(translator, pairs, 1)[0], [[target] for _, target in pairs]
     scores = metrics.score(
@@ -127,7 +132,7 @@ def validate(translator: Any, pairs: Sequence[Pair], *, free: bool = False) -> d
 
 # %% ../../nbs/toolkit/translator/evaluation.ipynb #67fe35c0
 def evaluate(
-    translator: Any, pairs: Sequence[Pair], beam: int = 5, *, free: bool = False
+    translator: "Translator", pairs: Sequence[Pair], beam: int = 5, *, free: bool = False
 ) -> tuple[dict[str, Any], list[str]]:
     """Every score of a translator on `pairs`, and the translations that earned them."""
     options: dict[str, Any] = {"tokenize": translator.tokenize, "lowercase": translator.lowercase}
