@@ -1,8 +1,9 @@
 """Run a study over seeds, and gather it into one record: `python scripts/study.py NAME`.
 
 scripts/studies/NAME.py defines it. `ROWS` maps each row's name to keywords of `train_translator`,
-which are added to `SETTINGS`, and every row runs once for each of `SEEDS`. A row may instead be a
-function of `out`, `seed`, `device` and the settings, which returns what it measured.
+which are added to `SETTINGS`, and every row runs once for each of `SEEDS`; the first row, with
+which the others are compared, also for `BASE_SEEDS`. A row may instead be a function of `out`,
+`seed`, `device` and the settings, which returns what it measured.
 Finished runs are kept, and a stopped one is resumed.
 """
 
@@ -89,7 +90,9 @@ def study(args: argparse.Namespace) -> None:
     slugs = {row: "-".join(re.findall(r"[a-z0-9]+", row.lower())) for row in rows}
     if len(set(slugs.values())) < len(rows):
         raise InputError(f"The rows of {file.name} must differ in their letters a to z or digits.")
-    folders = {(row, seed): place / f"{slugs[row]}-{seed}" for seed in seeds for row in rows}
+    runs = [(row, seed) for seed in seeds for row in rows]
+    runs += [(next(iter(rows)), seed) for seed in defined.get("BASE_SEEDS", ())]
+    folders = {(row, seed): place / f"{slugs[row]}-{seed}" for row, seed in runs}
     kept = (args.results or args.runs) / args.name
     files = {key: kept / folder.name / "result.json" for key, folder in folders.items()}
     chosen = [key for key in folders if args.row in (None, key[0]) and args.seed in (None, key[1])]

@@ -5,7 +5,8 @@ from study import chapter
 book = chapter("further/why_it_works.ipynb")
 
 SETTINGS = dict(data="multi30k", recipe="quick", heads=8, encoder_layers=2, vocab_size=2000)
-SETTINGS |= dict(steps=1600, evaluations=0, beam=1)  # five minutes of one CPU core for each run
+SETTINGS |= dict(steps=1600, evaluations=0, beam=1)  # four minutes of one CPU core a run
+BASE_SEEDS = range(3, 9)  # its luck is in all nine differences
 ROWS = {
     "Base, 8 heads": {},
     "1 head": dict(heads=1),
