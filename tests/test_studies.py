@@ -91,7 +91,7 @@ DEFINITION = """
 from study import scored
 from transformer_scratch.corpora import builtin_corpus
 
-SEEDS = (0, 5)
+SEEDS, BASE_SEEDS = (0, 5), (7,)
 SETTINGS = dict(data=builtin_corpus(30, 3, 3), recipe="quick", tokenizer="word", steps=2, beam=1)
 SETTINGS |= dict(width=8, feed_forward=8, encoder_layers=1, decoder_layers=1, evaluations=0)
 
@@ -113,12 +113,12 @@ def test_a_study_is_run_piece_by_piece_and_gathered_without_weights(tmp_path, mo
         places = ["--runs", str(tmp_path / "runs"), "--results", str(tmp_path / "results")]
         return script.main(["tiny", *places, "--device", "cpu", *words])
 
-    assert main("--list") == 0 and len(capsys.readouterr().out.splitlines()) == 4
+    assert main("--list") == 0 and len(capsys.readouterr().out.splitlines()) == 5
     assert main("--gather") == main("--row", "Two heads") == 2
     assert main("--row", "My loop") == main("--row", "One head", "--seed", "5") == 0
     assert main("--row", "One head", "--seed", "5", "--set", "steps=3") == 2
     shutil.rmtree(tmp_path / "runs")
-    assert main("--gather") == 0 and "left out: one-head-0." in capsys.readouterr().err
+    assert main("--gather") == 0 and "left out: one-head-0, one-head-7." in capsys.readouterr().err
     trained, own = studies.load_study("tiny").values()
     assert [(run["seed"], run["model"]["heads"]) for run in trained] == [(5, 1)]
     assert [(run["seed"], run["steps"], run["best"]["bleu"]) for run in own] == [
