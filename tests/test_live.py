@@ -215,6 +215,14 @@ def test_the_bundled_model_agrees_with_python_and_shows_each_experiment(visit, t
     assert shown(go(page, stage="steer", steer=0.5)) == polite and " Sie " in polite
 
 
+def test_a_model_in_training_mode_gives_the_same_page_and_stays_in_it():
+    translator = small(dropout=0.5)
+    page = _live_page.live_page(translator)
+    translator.model.train()
+    assert _live_page.live_page(translator) == page
+    assert all(module.training for module in translator.model.modules())
+
+
 MODERN = dict(architecture="modern", rms_norm=True, swiglu=True, kv_heads=2, rotary=True)
 MODELS = {
     "bpe, tied, one head": lambda: small("bpe", tied=True, heads=1),
