@@ -9,6 +9,7 @@ __all__ = ['bundle', 'live_page']
 import base64
 import json
 import re
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,6 @@ import torch
 
 import transformer_scratch
 from .. import InputError
-from ..cache import share_weights
 from ..compression import dequantize, quantize
 from ..inside import address_direction
 from .architectures import transformer_config
@@ -142,7 +142,7 @@ _SITE = '<link rel="icon" href="site/icon.svg"><link rel="stylesheet" href="site
 
 def live_page(translator: Any, in_book: bool = False) -> bytes:
     """The page. `in_book` links it to the chapters and the fonts of a site that lies beside it."""
-    translator = replace(translator, model=share_weights(translator.model).eval())  # no dropout
+    translator = replace(translator, model=deepcopy(translator.model).eval())  # no dropout
     about, (tensors, weights) = _model(translator.model), _packed(translator.model)
     source, target = map(_vocabulary, (translator.source_tokenizer, translator.target_tokenizer))
     about |= {n: getattr(translator, n) for n in ("src", "tgt", "length_penalty", "length_offset")}
