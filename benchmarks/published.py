@@ -3,18 +3,39 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from common import Tables
 from decoding import race
-from elsewhere import bleu_row, news_pairs
 from sides import Side
 
+from transformer_scratch.corpora.files import read_lines
+from transformer_scratch.data import Pair
+from transformer_scratch.significance import bleu_interval
 from transformer_scratch.translator import Translator
 from transformer_scratch.translator.exports import export_model
 from transformer_scratch.translator.imports import ABOUT, download, import_model
 
 NAME = "google-t5/t5-small"
+
+
+def news_pairs(wmt22: Path) -> list[Pair]:
+    """Every tenth line of the source, with reference A."""
+    return list(zip(read_lines(wmt22 / "src.en"), read_lines(wmt22 / "ref.A.de")))[::10]
+
+
+def bleu_row(name: str, translator: Translator, test: list[Pair]) -> dict[str, Any]:
+    """Raw greedy output, against one reference."""
+    outputs = translator.translate([source for source, _ in test], beam=1, raw=True)
+    bleu = bleu_interval(outputs, [[target] for _, target in test])
+    return {
+        "name": name,
+        "values": [100 * bleu.score],
+        "pairs": len(test),
+        "bleu": bleu.score,
+        "bleu_interval": [bleu.low, bleu.high],
+    }
 
 
 def measure(wmt22: Path, repeats: int = 3, lines: int | None = None) -> Tables:

@@ -37,11 +37,17 @@ def decoding(args: argparse.Namespace) -> Tables:
     import decoding
 
     size = {"sentences": 8} if args.quick else {}
-    races = {}  # Transformers has no encoder-decoder with the default recipe's rotary positions
-    for model, peer, count in (args.model, "ctranslate2", 1000), ("bundled", "marian", 128):
-        options = {"peers": [peer], "sentences": count} | size
-        races |= decoding.measure(model, args.train_data, args.repeats, **options)
+    options = {"peers": ["ctranslate2"], "sentences": 1000} | size
+    races = decoding.measure(args.model, args.train_data, args.repeats, **options)
     return races | decoding.ladder(args.model, args.train_data, min(args.repeats, 3), **size)
+
+
+def marian(args: argparse.Namespace) -> Tables:
+    import decoding
+
+    # Transformers has no encoder-decoder with the default recipe's rotary positions.
+    options = {"peers": ["marian"], "sentences": 8 if args.quick else 128}
+    return decoding.measure("bundled", args.train_data, args.repeats, **options)
 
 
 def corpus(args: argparse.Namespace) -> Tables:
@@ -62,12 +68,6 @@ def pasted(args: argparse.Namespace) -> Tables:
     import pasted
 
     return pasted.measure(args.train_data, args.repeats, 20 if args.quick else None)
-
-
-def elsewhere(args: argparse.Namespace) -> Tables:
-    import elsewhere
-
-    return elsewhere.measure(args.wmt22, args.test_data, 20 if args.quick else None)
 
 
 def live(args: argparse.Namespace) -> Tables:
@@ -95,10 +95,10 @@ PARTS = {
         training,
         cores,
         decoding,
+        marian,
         corpus,
         compression,
         pasted,
-        elsewhere,
         live,
         live_parity,
         published,
@@ -107,7 +107,8 @@ PARTS = {
 MODELS = {"decoding": ("model", "laptop-0"), "compression": ("small", "iwslt17-small")}
 PEERS = {
     "scoring": ["sacrebleu", "rouge_score"],
-    "decoding": ["ctranslate2", "transformers"],
+    "decoding": ["ctranslate2"],
+    "marian": ["transformers"],
     "compression": ["ctranslate2"],
     "live": ["playwright"],
     "live_parity": ["playwright"],

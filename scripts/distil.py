@@ -1,4 +1,4 @@
-"""Distil an English-German student from t5-small, on a CPU: `python scripts/distil.py`.
+"""Make the bundled model, a student of t5-small, on a CPU: `python scripts/distil.py`.
 
 The data folder must hold tatoeba, europarl/train.en.bz2, english/wordnet.txt (plain lines),
 news/valid.{en,de} (NTREX-128) and wmt22/{src.en,ref.A.de}. GPT-2 and t5-small are downloaded.
@@ -71,8 +71,8 @@ RUNS = {
     "trial-no-europarl": Run(TRIAL, EVEN | {"europarl": 0}, 2),
     "trial-deep-decoder": Run(TRIAL | dict(encoder_layers=2, decoder_layers=5), EVEN, 2),
     "student": Run(dict(epochs=4, evaluations=4, beam=5)),
-    "an-eighth": Run(dict(epochs=4), every=8),
-    "a-thirty-second": Run(dict(epochs=4), every=32),
+    "a-tenth": Run(dict(epochs=4), every=10),
+    "a-fortieth": Run(dict(epochs=4), every=40),
 }
 
 
@@ -87,12 +87,17 @@ def once(path: Path, make: Callable[[], dict[str, Any]]) -> None:
 
 
 @cache
+def tatoeba() -> Corpus:
+    return load_corpus("tatoeba")
+
+
+@cache
 def held_out() -> dict[str, list[Pair]]:
     """The sets that choose a model, and then those that test it."""
-    data, tatoeba = data_folder(), load_corpus("tatoeba")
+    data = data_folder()
     files = {"news": ("valid.en", "valid.de"), "wmt22": ("src.en", "ref.A.de")}
     sets = {n: list(zip(*(read_lines(data / n / f) for f in two))) for n, two in files.items()}
-    return sets | {"tatoeba-valid": tatoeba.valid, "tatoeba-test": tatoeba.test}
+    return sets | {"tatoeba-valid": tatoeba().valid, "tatoeba-test": tatoeba().test}
 
 
 def key(sentence: str) -> str:
@@ -113,7 +118,7 @@ def scores(translate: Callable[[list[str]], list[str]], pairs: list[Pair]) -> di
 
 def sample_pairs() -> list[Pair]:
     """A little text of the usual kind, for `hasten`."""
-    return load_corpus("tatoeba").train[-400::25]
+    return tatoeba().train[-400::25]
 
 
 def english(args: argparse.Namespace) -> None:
@@ -202,7 +207,7 @@ def shards(work: Path, source: str, count: int | None = None) -> list[dict[str, 
 def pairs_of(work: Path, source: str, count: int | None = None) -> list[Pair]:
     """The training pairs of one source. The teacher's have each English sentence once."""
     if source == "tatoeba":
-        return load_corpus("tatoeba").train[:: SHARDS["prose"] // count if count else 1]
+        return tatoeba().train[:: SHARDS["prose"] // count if count else 1]
     return list(dict(chain(*(shard["pairs"] for shard in shards(work, source, count)))).items())
 
 

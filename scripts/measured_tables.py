@@ -63,11 +63,13 @@ def benchmark(part: str, *names: str) -> Iterator[str]:
     yield f"Hardware: {machine(stored)}." + " This is only a rehearsal." * stored["quick"]
 
 
-def races(part: str, single: str = "") -> Iterator[str]:
+def races(parts: str, single: str = "") -> Iterator[str]:
     """Decoding beside each peer: in tokens a second, or for single sentences in milliseconds."""
-    stored, lines, about = read(RESULTS / "benchmarks" / f"{part}.json"), [], {}
+    records = {part: read(RESULTS / "benchmarks" / f"{part}.json") for part in parts.split("+")}
+    tables = [(part, *named) for part in records for named in records[part]["tables"].items()]
+    lines, about = [], {}
     key, unit = ("ms_per_sentence", "ms") if single else ("values", "tokens/s")
-    for name, each in stored["tables"].items():
+    for part, name, each in tables:
         if found := re.fullmatch(("single_" if single else "") + r"(greedy|beam)_\w+", name):
             peer, ours = each["rows"]
             lines.append(
@@ -84,8 +86,9 @@ def races(part: str, single: str = "") -> Iterator[str]:
             about[f"Beside {engine}: {model.lower()}, {each['sentences']:,} of them."] = None
     header = ["Search", "Peer", f"Peer, {unit}", f"Ours, {unit}", "Our speed", "Same output"]
     yield table([*header, "Peak MB, peer / ours"], [3] * 7, lines)
-    rehearsal = " This is only a rehearsal." * stored["quick"]
-    yield f"{' '.join(about)} Hardware: {machine(stored)}.{rehearsal}"
+    rehearsal = " This is only a rehearsal." * any(each["quick"] for each in records.values())
+    machines = "; ".join(dict.fromkeys(map(machine, records.values())))
+    yield f"{' '.join(about)} Hardware: {machines}.{rehearsal}"
 
 
 def seeds(recipe: str) -> list[dict[str, Any]]:
@@ -120,33 +123,28 @@ def five_minutes() -> Iterator[str]:
 
 def card() -> Iterator[str]:
     """The bundled model's facts."""
-    record = read(BUNDLED / "record.json")
-    model, test, sizes = record["model"], record["test"], record["data"]["sizes"]
+    record, making = read(BUNDLED / "record.json"), read(BUNDLED / "making.json")
+    model = record["model"]
     layers = f"{model['encoder_layers']} encoder and {model['decoder_layers']} decoder layers"
     megabytes = sum(file.stat().st_size for file in BUNDLED.iterdir()) / 1e6
-    shipped = read(BUNDLED / "evaluation.json")  # the command's scores are already out of 100
+    hours = sum(source["seconds"] for source in making["sources"].values()) / 3600
     facts = {
         "Architecture": f"Pre-norm Transformer, width {model['width']}, {layers}",
         "Parameters": f"{sum(record['parameters'].values()):,}, stored as int8",
         "Tokens": f"{model['target_vocab']:,} SentencePiece pieces for both languages",
-        "Size": f"{megabytes:.1f} MB, with the tokenizer and the record",
-        "Pairs": "{train:,} training, {valid:,} validation, {test:,} test".format(**sizes),
-        "Training": f"{record['recipe']['epochs']} epochs on {machine(record)}",
-        "Test BLEU, as shipped": f"**{bleu(shipped, scale=1)}**, cased, beam {shipped['beam']}",
-        "Test chrF, as shipped": f"{shipped['chrf']:.1f}",
-        "Test BLEU before rounding to int8": bleu(test),
+        "Size": f"{megabytes:.1f} MB, with the tokenizer and the records",
+        "Teacher": f"`{making['teacher']['name']}`, with greedy search",
+        "Making the text": f"{hours:.1f} hours of one CPU core",
+        "Training": f"{record['recipe']['epochs']} epochs, in {record['seconds'] / 60:.0f} minutes",
+        "Hardware": machine(record),
     }
     yield table(["Fact", "Value"], [4, 8], list(facts.items()))
-
-
-def elsewhere() -> Iterator[str]:
-    """The bundled model's scores on other kinds of text, beside that on its own."""
-    stored, own = read(RESULTS / "benchmarks" / "elsewhere.json"), read(BUNDLED / "evaluation.json")
-    measured = stored["tables"]["elsewhere"]
-    rows = [["Tatoeba, its own test split", f"{own['pairs']:,}", bleu(own["greedy"], scale=1)]]
-    rows += [[row["name"], f"{row['pairs']:,}", bleu(row)] for row in measured["rows"]]
-    yield table(["Text", "Lines", "BLEU (95 % interval)"], [7, 2, 4], rows)
-    yield f"{measured['about']} Hardware, for all but the first row: {machine(stored)}."
+    names = {"wmt22": "WMT22, reference A", "tatoeba-test": "Held-out pairs of Tatoeba"}
+    rows = [
+        [names[key], f"{each['pairs']:,}", f"**{bleu(each)}**", f"{100 * each['chrf']:.1f}"]
+        for key, each in making["test"].items()
+    ]
+    yield table(["Test set", "Lines", "BLEU (95 % interval)", "chrF"], [6, 2, 5, 2], rows)
 
 
 def agreement(part: str, name: str) -> Iterator[str]:
@@ -173,7 +171,7 @@ def scores(part: str, name: str) -> Iterator[str]:
 
 def fill(page: str) -> str:
     """A page, with the output of a function above in place of each comment that names one."""
-    named = benchmark, races, five_minutes, card, elsewhere, agreement, scores
+    named = benchmark, races, five_minutes, card, agreement, scores
     makers = {maker.__name__: maker for maker in named}
 
     def made(found: re.Match[str]) -> str:

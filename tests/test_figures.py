@@ -11,18 +11,18 @@ from transformer_scratch.metrics import corpus_bleu
 from transformer_scratch.runs.records import fingerprint, load_record
 from transformer_scratch.translator import Translator
 
+SCORES = read(BUNDLED / "making.json")["test"]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 def test_the_readme_repeats_the_recorded_figures():
-    news = read(RESULTS / "benchmarks/elsewhere.json")["tables"]["elsewhere"]["rows"][0]
     assert re.findall(r"^\|.*\| ([\d.]+×?) \|$", README, re.M) == [
         f"{mean_bleu('laptop'):.1f}",
-        f"{read(BUNDLED / 'evaluation.json')['bleu']:.1f}",
-        f"{100 * news['bleu']:.1f}",
+        f"{100 * SCORES['wmt22']['bleu']:.1f}",
+        f"{100 * SCORES['tatoeba-test']['bleu']:.1f}",
         f"{ratio('training', 'training'):.1f}×",
-        f"{ratio('decoding', 'beam_marian'):.1f}×",
-        f"{ratio('decoding', 'single_beam_marian'):.1f}×",
+        f"{ratio('marian', 'beam_marian'):.1f}×",
+        f"{ratio('marian', 'single_beam_marian'):.1f}×",
         f"{ratio('decoding', 'beam_ctranslate2_workers'):.1f}×",
         f"{ratio('decoding', 'single_beam_ctranslate2'):.1f}×",
     ]
@@ -53,9 +53,14 @@ def test_no_rehearsal_is_published():
 
 
 def test_the_bundled_model_is_small_and_comes_with_its_record():
-    assert sum(file.stat().st_size for file in BUNDLED.iterdir()) <= 6e6
-    assert load_record(BUNDLED) == load_record(RESULTS / "tatoeba.json")
-    assert Translator.load().translate("Where is the station?") == "Wo ist der Bahnhof?"
+    assert sum(file.stat().st_size for file in BUNDLED.iterdir()) <= 12e6
+    assert load_record(BUNDLED)["model"] == read(BUNDLED / "config.json")["model"]
+
+
+def test_the_failures_on_the_card_are_the_bundled_models():
+    limits = (ROOT / "nbs/manual/bundled-model.qmd").read_text("utf-8").partition("## Limits")[2]
+    english, german = zip(*re.findall(r"^\| (.+?) \| \*(.+?)\* \|", limits, re.M))
+    assert Translator.load().translate(english) == list(german)
 
 
 @pytest.mark.slow
@@ -63,9 +68,10 @@ def test_the_bundled_model_earns_the_score_on_its_card():
     if not (data_folder() / "tatoeba").is_dir():
         pytest.skip("Tatoeba is not in the data folder.")
     corpus = load_corpus("tatoeba")
-    if fingerprint(corpus)["checksums"] != load_record(BUNDLED)["data"]["checksums"]:
+    recorded = load_record(BUNDLED)["data"]["checksums"]["test"]
+    if fingerprint(corpus)["checksums"]["test"] != recorded:
         pytest.skip("This is another edition of Tatoeba, with another split.")
     hypotheses = Translator.load().translate([source for source, _ in corpus.test], raw=True)
     bleu = 100 * corpus_bleu(hypotheses, [[target] for _, target in corpus.test])
-    assert bleu == pytest.approx(read(BUNDLED / "evaluation.json")["bleu"], abs=0.2)
+    assert bleu == pytest.approx(100 * SCORES["tatoeba-test"]["bleu"], abs=0.2)
     assert bleu >= 35

@@ -210,9 +210,9 @@ def test_the_bundled_model_agrees_with_python_and_shows_each_experiment(visit, t
     last = f"decoder.{len(bundled.model.decoder) - 1}.cross_attention"
     assert " du den " in whole and " die " in shown(go(page, stage="pieces", swapped=last))
     push = address_direction(bundled.model, bundled.source_tokenizer, bundled.target_tokenizer)
-    with bundled.patched({"encoder_norm": (0.5 * push).add}):
+    with bundled.patched({"encoder_norm": (0.3 * push).add}):
         polite = greedy(bundled, opening)
-    assert shown(go(page, stage="steer", steer=0.5)) == polite and " Sie " in polite
+    assert shown(go(page, stage="steer", steer=0.3)) == polite and " Sie " in polite
 
 
 def test_a_model_in_training_mode_gives_the_same_page_and_stays_in_it():

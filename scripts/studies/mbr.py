@@ -44,6 +44,6 @@ def at_temperature(temperature: float) -> Row:
 ROWS = {
     "Beam of 5": searched(beam=5),
     "Greedy": searched(beam=1),
-    **{f"MBR of {count}": searched(mbr=count) for count in (1, 4, 16)},
+    **{f"MBR of {count}": searched(mbr=count) for count in (1, 4, 16, 64)},
     **{f"Temperature {t}": at_temperature(t) for t in (0.4, 0.7, 1.0)},
 }

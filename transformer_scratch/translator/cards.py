@@ -49,7 +49,8 @@ _HEADING = "## Training and scores\n"
 _CAUTION = """These scores were measured before any export, and a smaller form may score lower.
 On another kind of text, expect less. The terms of the training data may limit how it can be used."""
 _CREDIT = """It comes from the bundled model of transformer-scratch (Apache 2.0), which was trained on
-text that includes sentences by the contributors of tatoeba.org (CC BY 2.0). Keep this credit."""
+sentences by the contributors of tatoeba.org (CC BY 2.0), and on t5-small's translations of Europarl
+(the European Parliament), of Open English WordNet (CC BY 4.0) and of GPT-2's text. Keep this credit."""
 
 
 def _history(folder: Path | None) -> str:

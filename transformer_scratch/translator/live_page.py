@@ -87,7 +87,7 @@ def _packed(model: Any) -> tuple[list[tuple[str, str, int, int]], bytes]:
 
 # %% ../../nbs/toolkit/translator/live_page.ipynb #c77d98fc
 _GERMAN = {  # a reference for each English example
-    "Can you bring the dog to the station?": "Kannst du den Hund an den Bahnhof bringen?",
+    "Did you see the dog in the park?": "Hast du im Park den Hund gesehen?",
     "The man tries to catch the dog.": "Der Mann versucht, den Hund zu fangen.",
     "The cat has opened the door.": "Die Katze hat die Tür aufgemacht.",
     "I think that you have lost your key.": "Ich glaube, dass du deinen Schlüssel verloren hast.",
@@ -103,8 +103,8 @@ _TWINS = {"dog": "cat", "door": "window", "key": "watch", "den Hund": "die Katze
 _TWINS |= {"die Tür": "das Tor", "Schlüssel": "Hut", "puerta": "ventana", "perro": "niño"}
 _TWINS |= {"la porte": "le livre", "chien": "homme", "la porta": "il libro", "cane": "uomo"}
 _BUNDLED = (
-    "It learned from short, everyday sentences by the contributors of Tatoeba (CC BY 2.0). On long "
-    "sentences, names and numbers it drops or invents words, and still sounds fluent."
+    "It learned from Tatoeba (CC BY 2.0), and from t5-small's German for GPT-2's prose, Europarl and "
+    "Open English WordNet (CC BY 4.0). On long sentences and rare words it errs, and sounds fluent."
 )
 _OTHER = "It knows only the kind of text that it was trained on, and sounds fluent when wrong."
 
@@ -120,7 +120,7 @@ def _words(translator: Any) -> dict[str, Any]:
     return {"examples": rows, "knows": _BUNDLED if bundled else _OTHER}
 
 # %% ../../nbs/toolkit/translator/live_page.ipynb #ea55a355
-_STRONGEST = 0.6  # a much stronger push leaves only repeated words
+_STRONGEST = 0.4  # a stronger push starts to garble the sentence
 
 
 def _steering(translator: Any) -> dict[str, Any] | None:
