@@ -6,7 +6,7 @@ news/valid.{en,de} (NTREX-128) and wmt22/{src.en,ref.A.de}. GPT-2 and t5-small a
 Each stage keeps its work in runs/distil, shard by shard, and the same command resumes. The text
 takes 80 minutes of one core, and is fastest with a copy of `--stage english`, and then of
 `--stage german`, on each core (OMP_NUM_THREADS=1): each takes the next shard that is free.
-Training uses a GPU if there is one. On two CPU cores the student takes about two hours.
+Training uses a GPU if there is one. On two CPU cores the student takes 100 minutes and 13 GB.
 """
 
 import argparse
