@@ -87,7 +87,7 @@ def _packed(model: Any) -> tuple[list[tuple[str, str, int, int]], bytes]:
 
 # %% ../../nbs/toolkit/translator/live_page.ipynb #c77d98fc
 _GERMAN = {  # a reference for each English example
-    "Did you see the dog in the park yesterday?": "Hast du gestern den Hund im Park gesehen?",
+    "Where did you find the dog?": "Wo hast du denn den Hund gefunden?",
     "The man tries to catch the dog.": "Der Mann versucht, den Hund zu fangen.",
     "The cat has opened the door.": "Die Katze hat die Tür aufgemacht.",
     "I think that you have lost your key.": "Ich glaube, dass du deinen Schlüssel verloren hast.",
