@@ -38,7 +38,7 @@ from transformer_scratch.masks import BOS, EOS, UNK
 from transformer_scratch.metrics import chrf
 from transformer_scratch.runs.experiments import run_experiment
 from transformer_scratch.runs.recipes import get_recipe
-from transformer_scratch.runs.records import environment
+from transformer_scratch.runs.records import environment, fingerprint
 from transformer_scratch.significance import bleu_interval
 from transformer_scratch.translator import Translator
 from transformer_scratch.translator.devices import pick_device, tune_process
@@ -244,7 +244,8 @@ def finish(args: argparse.Namespace) -> None:
         raise InputError(f"The stage train has yet to finish {', '.join(missing)}.")
     shutil.rmtree(out, ignore_errors=True)
     export_model(run, "int8", out)
-    shutil.copy(run / "record.json", out)
+    whole = {"held_out_from": fingerprint(tatoeba())}  # so that `evaluate` refuses another split
+    write_json(out / "record.json", read_json(run / "record.json") | whole)
     sources = {}
     for name in SHARDS:
         pairs, parts = pairs_of(args.work, name), shards(args.work, name)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from processes import TINY
 from test_cli import as_json, ok, read, run, write
+from test_corpora import put, tatoeba_zip
 
 from transformer_scratch import Translator, train_translator
 from transformer_scratch.corpora.grammar import generate
@@ -116,6 +117,14 @@ def test_an_older_folder_whose_data_has_changed_is_refused(command, older):
     write_table("a.tsv", PAIRS[:101])
     code, out, err = run(command)
     assert (code, out) == (2, "") and "a.tsv has changed since" in err
+
+
+@pytest.mark.parametrize("flags", ["", "--data tatoeba", "--data tatoeba --split valid"])
+def test_the_bundled_model_is_not_scored_on_a_fresh_split_of_tatoeba(flags, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRANSFORMER_SCRATCH_DATA", str(tmp_path))
+    put(tmp_path / "tatoeba/deu-eng.zip", tatoeba_zip(PAIRS))
+    code, out, err = run(f"evaluate --model bundled {flags}")
+    assert (code, out) == (2, "") and "tatoeba has changed since" in err
 
 
 def test_an_older_folder_that_has_lost_its_data_claims_no_count(older):

@@ -154,8 +154,8 @@ def recorded_data(folder: Path | None) -> dict[str, Any] | None:
     files = [folder / "record.json", folder / "run.json"] if folder else []
     if not (file := next(filter(Path.exists, files), None)):
         return None
-    match read_json(file):
-        case {"data": {"name": str(), "src": str(), "tgt": str(), "checksums": dict()} as facts}:
+    match (record := read_json(file)).get("held_out_from", record.get("data")):
+        case {"name": str(), "src": str(), "tgt": str(), "checksums": dict()} as facts:
             return facts
     raise InputError(f"{file} is damaged: it does not describe its data.")
 

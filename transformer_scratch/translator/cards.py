@@ -29,13 +29,14 @@ def _from_record(record: dict[str, Any]) -> dict[str, str]:
     recipe, data, test = record["recipe"], record["data"], record["test"]
     method = f"LoRA of rank {recipe['lora']}" if recipe.get("lora") else "Every weight trained"
     method += f", except in {_code(recipe['freeze'])}" if recipe.get("freeze") else ""
+    tested_on = _code(record.get("held_out_from", data)["name"])
     rows = {
         "Started from": _code(recipe["init"]) if recipe["init"] else "Random weights",
         "Data": f"{record['pairs']:,} {'synthetic ' * data['synthetic']}pairs of {_code(data['name'])}",
         "Method": f"{method}; recipe {_code(recipe['name'])}, seed {record['seed']}",
         "Updates": f"{record['steps']:,}; the weights are those after {record['best']['step']:,}",
         "Hardware": _code(record["hardware"]["gpu"] or record["hardware"]["cpu"]),
-        "Test set": f"{test['pairs']:,} held-out pairs of that data, beam {test['beam']}",
+        "Test set": f"{test['pairs']:,} held-out pairs of {tested_on}, beam {test['beam']}",
         "BLEU": _bleu(test),
         "chrF": f"{100 * test['chrf']:.1f}",
         "Signature": "`" + test["signature"].replace("|", r"\|") + "`",
