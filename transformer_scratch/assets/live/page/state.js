@@ -30,7 +30,7 @@ const DEFAULTS = {
   key: 0, // which key
   rows: 2, // whether embeddings, positions or their sums are shown
   layer: Math.max(about.config.encoder_layers, about.config.decoder_layers) - 1, // the last of either
-  head: 1, // 0 is the mean
+  head: Math.min(3, about.config.heads), // 0 is the mean; in the bundled model, the third follows the words best
   temperature: 1,
   beam: 4,
   penalty: about.length_penalty,
