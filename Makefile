@@ -21,7 +21,7 @@ endif
 NPM := $(shell command -v npm || true)
 JS_TOOLS := typescript@7.1.2 @biomejs/biome@2.6.11
 
-CHECKS := check-pytest-1 check-browser check-notebooks check-pytest-2 check-export check-docs check-style check-types check-javascript
+CHECKS := check-pytest check-browser check-notebooks check-export check-docs check-style check-types check-javascript
 # The slow tests that need no download: each later chapter's planted edits, and all the rest.
 PLANTED := $(patsubst tests/planted/%.py,planted-%,$(wildcard tests/planted/0[2-9]*.py))
 GUARDS := slow-others $(PLANTED)
@@ -77,13 +77,8 @@ $(filter-out check-javascript,$(CHECKS)) $(GUARDS): .venv/has-dev
 check-notebooks:
 	$(BIN)/python scripts/check_notebooks.py
 
-# In two halves, so that both cores have work to the end.
-FIRST_HALF := $(wildcard tests/test_[a-o]*.py)
-check-pytest-1:
-	$(BIN)/pytest --quiet -m 'not slow and not browser' $(FIRST_HALF)
-
-check-pytest-2:
-	$(BIN)/pytest --quiet -m 'not slow and not browser' $(FIRST_HALF:%=--ignore %)
+check-pytest:
+	$(BIN)/pytest --quiet -m 'not slow and not browser'
 
 check-browser:
 	$(BIN)/pytest --quiet -m 'not slow and browser'

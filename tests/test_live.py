@@ -336,8 +336,8 @@ def test_a_feed_forward_network_shows_pythons_numbers(view, tiny, stack, last):
 def test_a_heads_arithmetic_gives_pythons_weights(view, tiny, kind):
     ids = greedy_ids(tiny)[:6]
     page = view(stage=kind, forced=",".join(map(str, [*ids, EOS])))
-    wanted = tiny.attention(CAT, beam=1)[kind][0][2][4]
-    for control in ".layer-choice button >> nth=0", ".head >> nth=3", ".queries .word >> nth=4":
+    wanted = tiny.attention(CAT, beam=1)[kind][0][1][4]
+    for control in ".layer-choice button >> nth=0", ".head >> nth=2", ".queries .word >> nth=4":
         press(page, control)
     rows = page.locator(".working tbody tr:not(.masked)")
     products, scores, weights = (numbers(rows.locator(f"td:nth-child({n})")) for n in (3, 4, 5))
