@@ -9,6 +9,7 @@ from measured_tables import BUNDLED, RESULTS, ROOT, mean_bleu, ratio, read
 from transformer_scratch.corpora import data_folder, load_corpus
 from transformer_scratch.metrics import corpus_bleu
 from transformer_scratch.runs.records import fingerprint, load_record
+from transformer_scratch.runs.run_data import recorded_data
 from transformer_scratch.translator import Translator
 
 SCORES = read(BUNDLED / "making.json")["test"]
@@ -68,8 +69,7 @@ def test_the_bundled_model_earns_the_score_on_its_card():
     if not (data_folder() / "tatoeba").is_dir():
         pytest.skip("Tatoeba is not in the data folder.")
     corpus = load_corpus("tatoeba")
-    recorded = load_record(BUNDLED)["data"]["checksums"]["test"]
-    if fingerprint(corpus)["checksums"]["test"] != recorded:
+    if fingerprint(corpus)["checksums"] != recorded_data(BUNDLED)["checksums"]:
         pytest.skip("This is another edition of Tatoeba, with another split.")
     hypotheses = Translator.load().translate([source for source, _ in corpus.test], raw=True)
     bleu = 100 * corpus_bleu(hypotheses, [[target] for _, target in corpus.test])

@@ -71,11 +71,11 @@ def parameter_table(records: Records, published: Mapping[str, int] | None = None
     return table(["Part", *(name for name, _ in counts)], [*rows, total])
 
 # %% ../../nbs/toolkit/figures/records.ipynb #9270bc9f
-def with_interval(scores: Record, key: str = "bleu", scale: float = 100) -> str:
+def with_interval(scores: Record, key: str = "bleu") -> str:
     """A score as text, with its interval if it has one."""
     low, high = scores.get(f"{key}_interval", (None, None))
-    interval = "" if low is None else f" ({scale * low:.1f}–{scale * high:.1f})"
-    return f"{scale * scores[key]:.1f}{interval}"
+    interval = "" if low is None else f" ({100 * low:.1f}–{100 * high:.1f})"
+    return f"{100 * scores[key]:.1f}{interval}"
 
 
 _TEST_COLUMNS: dict[str, Callable[[Record], str]] = {
